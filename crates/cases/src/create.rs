@@ -10,7 +10,7 @@ use untaken_replay::bare_name;
 
 use crate::choosers::opaque_choosers;
 use crate::error::{CaseError, FileFault, Result};
-use crate::files::{runs_of_fixture, write_fixture, write_text};
+use crate::files::{format_fixture, runs_of_fixture, write_text};
 use crate::folder::{FIXTURE_FILE, SETTINGS_FILE};
 
 const NANOS_PER_DAY: i64 = 24 * NANOS_PER_HOUR;
@@ -34,14 +34,6 @@ pub fn create_case(
     fixture: &Fixture,
     good_runs: Option<&[Run]>,
 ) -> Result<CreatedCase> {
-    let settings_path = folder.join(SETTINGS_FILE);
-    let fixture_path = folder.join(FIXTURE_FILE);
-    for path in [&settings_path, &fixture_path] {
-        if path.exists() {
-            return Err(CaseError::in_file(path, FileFault::CaseExists));
-        }
-    }
-
     let prose = ProseArguments::default();
     let runs = runs_of_fixture(fixture, folder, &prose, FixtureTurn::run_for_gate)?;
     let separating_rules = match good_runs {
@@ -59,16 +51,37 @@ pub fn create_case(
                  `never = \"tool\"`.";
         text += &starter::rules_kept_by(&runs);
     }
-    write_text(&settings_path, &text)?;
-    write_fixture(&fixture_path, fixture)?;
+    save_case(folder, &text, &format_fixture(fixture))?;
     Ok(CreatedCase {
-        settings_path,
+        settings_path: folder.join(SETTINGS_FILE),
         has_separating_rules,
     })
 }
 
+/// True if the folder has either of a case's files.
+pub fn has_case(folder: &Path) -> bool {
+    existing_file(folder).is_some()
+}
+
+/// A link counts even if it leads nowhere, since writing to it would follow it.
+fn existing_file(folder: &Path) -> Option<PathBuf> {
+    let paths = [SETTINGS_FILE, FIXTURE_FILE].map(|name| folder.join(name));
+    paths
+        .into_iter()
+        .find(|path| path.symlink_metadata().is_ok())
+}
+
+/// Writes the texts of a case's two files into `folder`, and refuses to overwrite a case.
+pub fn save_case(folder: &Path, settings: &str, fixture: &str) -> Result {
+    if let Some(path) = existing_file(folder) {
+        return Err(CaseError::in_file(&path, FileFault::CaseExists));
+    }
+    write_text(&folder.join(SETTINGS_FILE), settings)?;
+    write_text(&folder.join(FIXTURE_FILE), fixture)
+}
+
 /// The part of `case.toml` that comes before the rules.
-fn format_settings(fixture: &Fixture, runs: &[Run]) -> String {
+pub fn format_settings(fixture: &Fixture, runs: &[Run]) -> String {
     let variable = if instructions_hold_date(fixture, runs) {
         DATE_PATTERN
     } else {

@@ -74,7 +74,12 @@ pub fn read_fixture(path: &Path) -> Result<Fixture> {
 }
 
 pub fn write_fixture(path: &Path, fixture: &Fixture) -> Result {
-    write_text(path, &format!("{:#}\n", serde_json::json!(fixture)))
+    write_text(path, &format_fixture(fixture))
+}
+
+/// The text of a fixture's file.
+pub fn format_fixture(fixture: &Fixture) -> String {
+    format!("{:#}\n", serde_json::json!(fixture))
 }
 
 /// Returns the run of each turn, as `run_of_turn` gives it. Fails if a turn has none, and then

@@ -9,8 +9,8 @@ use walkdir::{DirEntry, WalkDir};
 use crate::error::{CaseError, FileFault, Result};
 use crate::files::read_text;
 
-pub(crate) const SETTINGS_FILE: &str = "case.toml";
-pub(crate) const FIXTURE_FILE: &str = "fixture.json";
+pub const SETTINGS_FILE: &str = "case.toml";
+pub const FIXTURE_FILE: &str = "fixture.json";
 pub(crate) const PENDING_FILE: &str = "fixture.pending.json";
 /// It lies beside the cases, and has the rules for all of them.
 const SHARED_RULES_FILE: &str = "rules.toml";

@@ -30,14 +30,15 @@ mod trial;
 
 pub use self::case::Case;
 pub use self::confinement::Confinement;
-pub use self::create::{CreatedCase, create_case};
+pub use self::create::{CreatedCase, create_case, format_settings, has_case, save_case};
 pub use self::error::{CaseError, CaseWarning, FileFault};
 pub use self::files::{
-    RulesFile, read_fixture, read_interventions, read_policy_text, read_rules, read_text,
-    runs_of_fixture, write_fixture,
+    RulesFile, format_fixture, read_fixture, read_interventions, read_policy_text, read_rules,
+    read_text, runs_of_fixture, write_fixture,
 };
 pub use self::folder::{
-    accept_pending, as_cases_folder, find_cases, find_shared_rules, reject_pending,
+    FIXTURE_FILE, SETTINGS_FILE, accept_pending, as_cases_folder, find_cases, find_shared_rules,
+    reject_pending,
 };
 pub use self::model_case::ModelCase;
 pub use self::outcome::{CaseOutcome, CaseState};

@@ -17,6 +17,10 @@ impl Day {
         Self(time.0.div_euclid(NANOS_PER_DAY))
     }
 
+    pub fn start(self) -> Time {
+        Time(self.0.saturating_mul(NANOS_PER_DAY))
+    }
+
     /// The first day of the daily counts that end with this one.
     pub fn first_shown(self) -> Self {
         Self(self.0 + 1 - Self::SHOWN as i64)

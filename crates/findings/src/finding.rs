@@ -34,6 +34,20 @@ impl FindingId {
         }
         Self(hasher.finalize().to_hex()[..ID_HEX_DIGITS].into())
     }
+
+    /// The id, or the start of one, if that is all that the selector says: `3fa9` or `finding=3fa9`.
+    pub fn in_selector(selector: &str) -> Option<Self> {
+        let selector = selector.trim();
+        let digits = selector.strip_prefix("finding=").unwrap_or(selector);
+        let is_id = (1..=ID_HEX_DIGITS).contains(&digits.len())
+            && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_id.then(|| Self(digits.to_ascii_lowercase().into()))
+    }
+
+    /// False if this is only the start of an id.
+    pub fn is_whole(&self) -> bool {
+        self.0.len() >= ID_HEX_DIGITS
+    }
 }
 
 impl fmt::Display for FindingId {

@@ -5,6 +5,7 @@
 
 mod calls;
 mod day;
+mod draft;
 mod finding;
 mod rank;
 mod records;
@@ -16,6 +17,7 @@ mod wording;
 mod writes;
 
 pub use day::{Day, began_at};
+pub use draft::{DraftedCase, GateDraft, RuleDraft, SkippedRun, draft_rule, draft_rule_against};
 pub use finding::{Finding, FindingId, FindingRun, FindingState, Rank, Trend};
 pub use rank::{is_finding, list_order, more_serious_effect, rank};
 pub use rules::{can_have_signals, signals_of};

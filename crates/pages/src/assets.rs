@@ -14,6 +14,7 @@ pub(crate) const STYLE: &str = concat!(
     include_str!("../assets/route.css"),
     include_str!("../assets/conversation.css"),
     include_str!("../assets/lab.css"),
+    include_str!("../assets/findings.css"),
 );
 pub(crate) const SCRIPT: &str = concat!(
     include_str!("../assets/page.js"),

@@ -3,6 +3,7 @@
 mod filters;
 mod rows;
 mod search;
+mod selector;
 
 use std::fmt::Display;
 
@@ -14,9 +15,10 @@ use untaken_wording::pluralize;
 use self::filters::filter_form;
 pub use self::filters::names_page;
 pub use self::rows::first_words_page;
-pub(crate) use self::rows::runs_table;
 use self::rows::{conversations_table, runs_table_with_first_words};
+pub(crate) use self::rows::{first_words_slot, run_row, runs_frame, runs_table};
 pub use self::search::SearchPage;
+use self::selector::explanation_url_of_list;
 use crate::page::{Page, Viewer};
 use crate::urls::{QueryParams, run_url_in_list};
 use crate::widgets::{error_box, toggle_link};
@@ -128,6 +130,9 @@ fn view_links(query: &QueryParams) -> Markup {
     };
     html! {
         nav.actions aria-label="Views" {
+            @if let Some(url) = explanation_url_of_list(query) {
+                a.button href=(url) { "What do these runs share?" }
+            }
             (toggle_link(&runs_url, !shows_conversations, "Runs"))
             (toggle_link(&conversations_url, shows_conversations, "Conversations"))
             (live_link)

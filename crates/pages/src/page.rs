@@ -3,9 +3,11 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use untaken_findings::Finding;
 
 use crate::assets::{ASSETS, ICON, SCRIPT, STYLE, hash_source};
 use crate::browsing::Browsing;
+use crate::urls::FINDINGS_PATH;
 
 /// The policy for served pages. A saved file carries a policy of its own.
 pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; \
@@ -13,7 +15,8 @@ pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'
     frame-ancestors 'none'";
 
 /// The path and the label of each link in the navigation bar.
-const SECTIONS: [(&str, &str); 6] = [
+const SECTIONS: [(&str, &str); 7] = [
+    (FINDINGS_PATH, "Findings"),
     ("/runs", "Runs"),
     ("/overview", "Overview"),
     ("/compare", "Compare"),
@@ -30,6 +33,8 @@ pub struct Viewer {
     pub may_add_notes: bool,
     pub may_open_payloads: bool,
     pub browsing: Browsing,
+    /// On a run's page, the findings that the run belongs to.
+    pub findings_of_run: Vec<Finding>,
 }
 
 pub struct Page {
@@ -81,7 +86,7 @@ impl Page {
             "Run id, record or email"
         };
         html! {
-            a.brand href="/runs" { (PreEscaped(ICON)) "Untaken" }
+            a.brand href=(FINDINGS_PATH) { (PreEscaped(ICON)) "Untaken" }
             nav aria-label="Sections" {
                 @for (path, label) in SECTIONS {
                     @let is_current = self.section == Some(path);

@@ -1,7 +1,13 @@
 //! Builds the URLs of pages.
 
 use serde::{Deserialize, Serialize};
+use untaken_findings::FindingId;
 use untaken_model::{RunId, SpanId, Time};
+
+/// The list of findings, which is the first page.
+pub const FINDINGS_PATH: &str = "/findings";
+pub(crate) const EXPLANATION_PATH: &str = "/explain";
+pub(crate) const GATE_PATH: &str = "/gate";
 
 /// The parameters of a query string or a form. Parameters that arrive blank are dropped.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -98,6 +104,18 @@ impl QueryParams {
     pub(crate) fn to_list_url(&self) -> String {
         self.to_url("/runs")
     }
+}
+
+pub fn finding_url(id: &FindingId) -> String {
+    format!("{FINDINGS_PATH}/{id}")
+}
+
+pub(crate) fn explanation_url(selector: &str) -> String {
+    QueryParams::single("selector", selector).to_url(EXPLANATION_PATH)
+}
+
+pub(crate) fn gate_url(selector: &str) -> String {
+    QueryParams::single("selector", selector).to_url(GATE_PATH)
 }
 
 pub(crate) fn run_url(id: RunId) -> String {

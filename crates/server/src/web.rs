@@ -6,13 +6,16 @@ mod conversation;
 mod error_page;
 mod evidence;
 mod experiments;
+mod findings;
 mod form;
 mod overview;
 mod run;
 mod run_list;
+mod selected_runs;
 mod session;
 mod sql;
 mod stepping;
+mod tar;
 mod visitor;
 mod whatif;
 
@@ -24,7 +27,7 @@ use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Router, middleware};
-use untaken_pages::{ASSETS, CONTENT_SECURITY_POLICY};
+use untaken_pages::{ASSETS, CONTENT_SECURITY_POLICY, FINDINGS_PATH};
 use untaken_service::{Failure, FailureKind};
 use untaken_store::Scope;
 
@@ -32,8 +35,7 @@ use self::error_page::ErrorPage;
 use crate::headers::header_text;
 use crate::{App, otlp};
 
-/// The list of runs.
-const HOME: &str = "/runs";
+const HOME: &str = FINDINGS_PATH;
 
 type PageResult = Result<Response, ErrorPage>;
 type PathResult<T> = Result<Path<T>, PathRejection>;
@@ -56,6 +58,12 @@ fn guarded_pages(app: &Arc<App>) -> Router<Arc<App>> {
     use Scope::{Note, Raw, Read};
 
     let pages: Vec<(&str, Scope, MethodRouter<Arc<App>>)> = vec![
+        (FINDINGS_PATH, Read, get(findings::list)),
+        ("/findings/{id}", Read, get(findings::page)),
+        ("/findings/{id}/state", Note, post(findings::set_state)),
+        ("/explain", Read, get(selected_runs::explanation)),
+        ("/gate", Raw, get(selected_runs::gate)),
+        ("/gate/cases.tar", Raw, get(selected_runs::cases)),
         ("/runs", Read, get(run_list::page)),
         ("/first-words", Raw, post(run_list::first_words)),
         ("/filter-names", Read, get(run_list::filter_names)),

@@ -40,6 +40,7 @@ pub use self::operations::explain::ExplainRuns;
 pub use self::operations::export_otlp::ExportOtlp;
 pub use self::operations::findings::{FindingWithRuns, GetFinding, ListFindings, SetFindingState};
 pub use self::operations::gate::GateRequest;
+pub use self::operations::gate_draft::DraftGate;
 pub use self::operations::lists::{
     CountRuns, FindNeighbour, GetOverview, ListConversations, ListFilterNames, ListRuns,
     ListWorkflows, PageOfConversations, PageOfRuns,
@@ -53,6 +54,7 @@ pub use self::operations::payloads::{
 pub use self::operations::retention::{
     CountRecords, ListPins, PinRequest, RetentionRequest, Unpin,
 };
+pub use self::operations::run_findings::{CountCheckedRuns, ListFindingsOfRun};
 pub use self::operations::runs::{DiffRuns, FindRun, GetRun, GetRunPair, RunComparison};
 pub use self::operations::sample::SampleRuns;
 pub use self::operations::search::{

@@ -42,6 +42,19 @@ impl Findings {
         listed.pop().ok_or(Error::NoSuchFinding)
     }
 
+    /// The findings that the run belongs to, the most pressing first.
+    pub fn of_run(&self, tenant: &Tenant, run_id: RunId, now: Time) -> Result<Vec<Finding>> {
+        let mut listed = self.storage.catalog.read(|tx| {
+            let mut stored = Vec::new();
+            for id in signals::findings_of_run(tx, tenant, run_id)? {
+                stored.extend(findings::get(tx, tenant, &id)?);
+            }
+            listing::describe(tx, tenant, stored, now)
+        })?;
+        listed.sort_by(list_order);
+        Ok(listed)
+    }
+
     /// A page of the finding's runs, the latest first.
     pub fn runs(
         &self,

@@ -10,6 +10,7 @@ pub(crate) mod diff;
 pub(crate) mod doctor;
 pub(crate) mod erase;
 pub(crate) mod export;
+pub(crate) mod findings;
 pub(crate) mod fixture;
 pub(crate) mod gate;
 pub(crate) mod import;

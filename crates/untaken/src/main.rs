@@ -61,6 +61,8 @@ enum Command {
     Open(commands::open::Open),
     /// Store OTLP files, other tools' exports, session files and chat transcripts
     Import(commands::import::Import),
+    /// Say which runs to look at, what they share, and how to gate against them
+    Findings(Box<commands::findings::Findings>),
     /// List runs, newest first
     Runs(commands::runs::Runs),
     /// Explain one run
@@ -148,6 +150,7 @@ fn run(command: Command) -> Result {
         Command::Serve(command) => command.run(),
         Command::Open(command) => command.run(),
         Command::Import(command) => command.run(),
+        Command::Findings(command) => command.run(),
         Command::Runs(command) => command.run(),
         Command::Show(command) => command.run(),
         Command::Note(command) => command.run(),

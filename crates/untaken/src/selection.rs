@@ -24,6 +24,14 @@ impl Selection {
         self.workflow.is_some() || !self.selectors.is_empty()
     }
 
+    pub(crate) fn has_selectors(&self) -> bool {
+        !self.selectors.is_empty()
+    }
+
+    pub(crate) fn workflow(&self) -> Option<&str> {
+        self.workflow.as_deref()
+    }
+
     /// Checks the selectors, and returns them with the effects that `--config` declares.
     pub(crate) fn to_run_selection(&self, location: &StoreLocation) -> Result<RunSelection> {
         let mut selectors = Vec::new();

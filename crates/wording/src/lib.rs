@@ -7,6 +7,7 @@ mod choices;
 pub mod cohorts;
 pub mod diff;
 mod facts;
+pub mod findings;
 mod format;
 pub mod layout;
 pub mod lists;

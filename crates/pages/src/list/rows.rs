@@ -36,7 +36,7 @@ pub(super) fn runs_table_with_first_words(
     runs_frame("First words and route", rows)
 }
 
-pub(super) fn runs_frame(route_title: &str, rows: Markup) -> Markup {
+pub(crate) fn runs_frame(route_title: &str, rows: Markup) -> Markup {
     let headers = [
         Header::Text("Run"),
         Header::Text("Started (UTC)"),
@@ -52,7 +52,7 @@ pub(super) fn runs_frame(route_title: &str, rows: Markup) -> Markup {
 }
 
 /// `words` go above the route.
-pub(super) fn run_row(run: &ListedRun, url: &str, words: Markup) -> Markup {
+pub(crate) fn run_row(run: &ListedRun, url: &str, words: Markup) -> Markup {
     let overview = &run.overview;
     let conversation_link = overview
         .session
@@ -143,7 +143,7 @@ pub(super) fn conversations_table(conversations: &[Conversation], viewer: &Viewe
 }
 
 /// The script fills this in once it is in view, so that only those rows' payloads are opened.
-fn first_words_slot(run_id: RunId) -> Markup {
+pub(crate) fn first_words_slot(run_id: RunId) -> Markup {
     html! { span.first-words data-first-words=(run_id) {} }
 }
 

@@ -7,6 +7,7 @@ use untaken_wording::{
 };
 
 use super::RunView;
+use crate::findings::findings_of_run;
 use crate::urls::{QueryParams, conversation_url, run_url, trace_url};
 use crate::widgets::{Tone, badge, inferred, label_badges, run_status_badge, short_id, tilde_if};
 
@@ -33,6 +34,7 @@ impl RunView<'_> {
                 }
                 (self.fact_list())
                 @if let Some(viewer) = self.viewer {
+                    (findings_of_run(&viewer.findings_of_run))
                     (self.stepping_bar(viewer))
                 }
             }

@@ -9,15 +9,17 @@ use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use bytes::Bytes;
-use serde::Serialize;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use untaken_findings::FindingId;
 use untaken_model::RunPrefix;
 use untaken_reports::RunFilter;
 use untaken_reports::overview::OverviewWindow;
 use untaken_service::{
-    ConversationOptions, CountRuns, DiffRuns, Failure, FixtureOptions, GetConversation, GetFixture,
-    GetOverview, GetPayloads, GetRun, HasConversation, ListConversations, ListRuns, ListWorkflows,
-    Operation, Service,
+    ConversationOptions, CountRuns, DiffRuns, Failure, FixtureOptions, GetConversation, GetFinding,
+    GetFixture, GetOverview, GetPayloads, GetRun, HasConversation, ListConversations, ListRuns,
+    ListWorkflows, Operation, Service,
 };
 
 use crate::failure::HttpFailure;
@@ -48,6 +50,18 @@ where
     respond(&service, operation).await
 }
 
+/// The handler of a route whose URL's parameters are the operation.
+pub(super) async fn execute_query<O>(
+    Extension(service): Extension<Service>,
+    query: FromQuery<O>,
+) -> ApiResult
+where
+    O: Operation<Response: Serialize>,
+{
+    let Query(operation) = query?;
+    respond(&service, operation).await
+}
+
 /// To ignore `?dry_run=true` would be to do the real thing.
 pub(super) fn refuse_url_parameters(uri: &Uri) -> Result<(), Failure> {
     if uri.query().is_some_and(|query| !query.is_empty()) {
@@ -68,6 +82,25 @@ pub(super) fn parse_json_body<T: DeserializeOwned>(
             "the body is not what /openapi.json describes: {error}"
         ))
     })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PageOfFinding {
+    /// How many of its latest runs to skip.
+    offset: Option<u32>,
+    /// How many runs to give: 50 by default, and at most 1,000.
+    limit: Option<u32>,
+}
+
+pub(super) async fn get_finding(
+    Extension(service): Extension<Service>,
+    path: FromPath<FindingId>,
+    query: FromQuery<PageOfFinding>,
+) -> ApiResult {
+    let Path(id) = path?;
+    let Query(PageOfFinding { offset, limit }) = query?;
+    respond(&service, GetFinding { id, offset, limit }).await
 }
 
 pub(super) async fn list_runs(

@@ -3,18 +3,20 @@
 use axum::routing;
 use schemars::SchemaGenerator;
 use serde_json::{Map, Value};
+use untaken_findings::Finding;
 use untaken_model::Run;
 use untaken_reports::overview::{NamedMetrics, OverviewWindow, WorkflowOverview};
 use untaken_reports::{Conversation, ListTotals, ListedRun, RunFilter};
 use untaken_service::{
     AddNote, AddNotes, Backup, CancelExperiment, CohortRequest, ConversationOptions,
-    ConversationReading, CountRuns, DiffRuns, DoctorRequest, Erase, ExplainRuns, Export,
-    ExportOtlp, FixtureOptions, GateRequest, GetConversation, GetExchanges, GetExperiment,
-    GetFixture, GetOverview, GetPayloads, GetRun, HasConversation, ImportReport, ListConversations,
-    ListModels, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken, NoteModelSend,
-    Operation, PinRequest, PlanExperiment, Repair, Restore, RetentionRequest, RevokeToken,
-    RotateKey, RunComparison, SampleRuns, SearchEvent, SearchText, SqlStream, StartExperiment,
-    Statement, Unpin, Verify, WhatIfRequest,
+    ConversationReading, CountCheckedRuns, CountRuns, DiffRuns, DoctorRequest, DraftGate, Erase,
+    ExplainRuns, Export, ExportOtlp, FindingWithRuns, FixtureOptions, GateRequest, GetConversation,
+    GetExchanges, GetExperiment, GetFinding, GetFixture, GetOverview, GetPayloads, GetRun,
+    HasConversation, ImportReport, ListConversations, ListFindings, ListModels, ListPins, ListRuns,
+    ListTokens, ListWorkflows, Maintain, MakeToken, NoteModelSend, Operation, PinRequest,
+    PlanExperiment, Repair, Restore, RetentionRequest, RevokeToken, RotateKey, RunComparison,
+    SampleRuns, SearchEvent, SearchText, SetFindingState, SqlStream, StartExperiment, Statement,
+    Unpin, Verify, WhatIfRequest,
 };
 use untaken_store::Scope;
 
@@ -35,6 +37,21 @@ pub(crate) fn all_routes() -> Vec<Route> {
 
 fn get_routes() -> Vec<Route> {
     vec![
+        Route::get::<ListFindings, ListFindings, Vec<Finding>, _>(
+            "findings",
+            "List findings: open ones first, then by rank and by their number of runs",
+            handlers::execute_query::<ListFindings>,
+        ),
+        Route::get::<GetFinding, handlers::PageOfFinding, FindingWithRuns, _>(
+            "findings/{id}",
+            "One finding, with a page of its runs",
+            handlers::get_finding,
+        ),
+        Route::get::<CountCheckedRuns, CountCheckedRuns, u64, _>(
+            "checked-runs",
+            "Count the runs that signals have looked at",
+            handlers::execute_query::<CountCheckedRuns>,
+        ),
         Route::get::<ListRuns, RunFilter, Vec<ListedRun>, _>(
             "runs",
             "List runs, newest first",
@@ -173,6 +190,11 @@ fn post_routes() -> Vec<Route> {
             "Find the stored decisions that a different policy would change",
         ),
         Route::post::<GateRequest>("gate", "Check stored runs against rules"),
+        Route::post::<DraftGate>(
+            "gate/draft",
+            "Make regression cases from a finding or from selected runs, and draft their rule",
+        ),
+        Route::post::<SetFindingState>("finding-state", "Dismiss, resolve or reopen a finding"),
         Route::post::<SampleRuns>("sample", "Take a random sample of the selected runs"),
         Route::post::<CohortRequest>("diff", "Compare two cohorts of runs"),
         Route::post::<ExplainRuns>("explain", "Rank what sets the selected runs apart"),

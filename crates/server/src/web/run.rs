@@ -13,20 +13,22 @@ use super::visitor::Visitor;
 use super::{PageResult, PathResult, conversation};
 
 pub(super) async fn page(
-    Extension(visitor): Extension<Visitor>,
+    Extension(mut visitor): Extension<Visitor>,
     path: PathResult<RunPrefix>,
 ) -> PageResult {
     let Path(id) = path?;
     let run = visitor.service.execute(GetRun { id }).await?;
+    visitor.look_up_findings(run.run_id).await?;
     conversation::run_page(&visitor, run).await
 }
 
 pub(super) async fn summary(
-    Extension(visitor): Extension<Visitor>,
+    Extension(mut visitor): Extension<Visitor>,
     path: PathResult<RunPrefix>,
 ) -> PageResult {
     let Path(id) = path?;
     let run = visitor.service.execute(GetRun { id }).await?;
+    visitor.look_up_findings(run.run_id).await?;
     visitor
         .render(move |viewer| pages::page(&run, Some(viewer)))
         .await

@@ -4,19 +4,21 @@ mod search;
 pub(super) mod search_box;
 
 use axum::http::{HeaderMap, Uri};
-use axum::response::{IntoResponse, Redirect};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Form};
 use untaken_model::RunId;
 use untaken_pages::list::{self, Listing, PAGE_SIZE, Rows};
 use untaken_pages::{QueryParams, welcome};
 use untaken_reports::RunFilter;
 use untaken_service::{
-    CountRuns, Failure, GetFirstWords, ListFilterNames, PageOfConversations, PageOfRuns, Service,
+    CountCheckedRuns, CountRuns, Failure, GetFirstWords, ListFilterNames, PageOfConversations,
+    PageOfRuns, Service,
 };
 
 pub(super) use self::search::to_search;
 use self::search_box::{Lookup, look_up, run_with_id, wants_text_search};
 use super::PageResult;
+use super::error_page::ErrorPage;
 use super::form::FormResult;
 use super::visitor::Visitor;
 use crate::headers::{header_text, requested_authority};
@@ -64,12 +66,7 @@ pub(super) async fn page(
             .as_ref()
             .is_ok_and(|listing| listing.totals.runs == 0)
     {
-        let all_traces = RunFilter {
-            all: true,
-            ..RunFilter::default()
-        };
-        let other_traces = service.execute(CountRuns(all_traces)).await?.runs;
-        return welcome(&visitor, origin, Some(other_traces)).await;
+        return welcome_with_other_traces(&visitor, origin).await;
     }
     let viewer = visitor.viewer().clone();
     visitor
@@ -105,6 +102,36 @@ pub(super) async fn filter_names(Extension(visitor): Extension<Visitor>) -> Page
     visitor
         .render(move |_viewer| list::names_page(&names))
         .await
+}
+
+/// The page that waits for the first run, if the tenant has no run of an agent.
+pub(super) async fn welcome_until_first_run(
+    visitor: &Visitor,
+    headers: &HeaderMap,
+    uri: &Uri,
+) -> Result<Option<Response>, ErrorPage> {
+    let service = &visitor.service;
+    // This count reads no run. The one below also sees the runs that have not settled.
+    if service.execute(CountCheckedRuns::default()).await? > 0 {
+        return Ok(None);
+    }
+    let origin = origin(headers, uri);
+    if visitor.has_no_records().await? {
+        return Ok(Some(welcome(visitor, origin, None).await?));
+    }
+    if service.execute(CountRuns(RunFilter::default())).await?.runs == 0 {
+        return Ok(Some(welcome_with_other_traces(visitor, origin).await?));
+    }
+    Ok(None)
+}
+
+async fn welcome_with_other_traces(visitor: &Visitor, origin: String) -> PageResult {
+    let all_traces = RunFilter {
+        all: true,
+        ..RunFilter::default()
+    };
+    let other_traces = visitor.service.execute(CountRuns(all_traces)).await?.runs;
+    welcome(visitor, origin, Some(other_traces)).await
 }
 
 async fn welcome(visitor: &Visitor, origin: String, other_traces: Option<i64>) -> PageResult {

@@ -2,8 +2,9 @@
 
 use axum::http::{HeaderName, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse};
+use untaken_model::RunId;
 use untaken_pages::{Browsing, Continuation, Page, Viewer};
-use untaken_service::{CountRecords, Failure, Service};
+use untaken_service::{CountRecords, Failure, ListFindingsOfRun, Service};
 use untaken_store::Scope;
 
 use super::PageResult;
@@ -28,12 +29,19 @@ impl Visitor {
             may_add_notes: caller.allows(Scope::Note),
             may_open_payloads: caller.allows(Scope::Raw),
             browsing: Browsing::from_address(uri.path(), uri.query().unwrap_or_default()),
+            findings_of_run: Vec::new(),
         };
         Self { service, viewer }
     }
 
     pub(super) fn viewer(&self) -> &Viewer {
         &self.viewer
+    }
+
+    /// Has the pages of this run list its findings.
+    pub(super) async fn look_up_findings(&mut self, run_id: RunId) -> Result<(), Failure> {
+        self.viewer.findings_of_run = self.service.execute(ListFindingsOfRun { run_id }).await?;
+        Ok(())
     }
 
     /// True until the visitor's tenant has had a span or a log record accepted.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_findings::{Finding, FindingId, FindingRun, FindingState};
-use untaken_store::{OpenMode, Scope};
+use untaken_store::{Error as StoreError, OpenMode, Scope};
 
 use crate::{Failure, Operation, Service, now};
 
@@ -77,9 +77,10 @@ impl Operation for GetFinding {
         service
             .blocking(move |service| {
                 let findings = &service.store.findings;
+                let id = whole_finding_id(service, self.id)?;
                 Ok(FindingWithRuns {
-                    finding: findings.get(&service.tenant, &self.id, now())?,
-                    page: findings.runs(&service.tenant, &self.id, offset, limit)?,
+                    finding: findings.get(&service.tenant, &id, now())?,
+                    page: findings.runs(&service.tenant, &id, offset, limit)?,
                 })
             })
             .await
@@ -104,9 +105,27 @@ impl Operation for SetFindingState {
         service
             .blocking(move |service| {
                 let findings = &service.store.findings;
-                findings.set_state(&service.tenant, &self.id, self.state, now())?;
-                Ok(findings.get(&service.tenant, &self.id, now())?)
+                let id = whole_finding_id(service, self.id)?;
+                findings.set_state(&service.tenant, &id, self.state, now())?;
+                Ok(findings.get(&service.tenant, &id, now())?)
             })
             .await
+    }
+}
+
+/// Expands the start of an id. Blocks.
+pub(super) fn whole_finding_id(service: &Service, id: FindingId) -> Result<FindingId, Failure> {
+    if id.is_whole() || id.0.is_empty() {
+        return Ok(id);
+    }
+    let mut findings = service.store.findings.list(&service.tenant, now())?;
+    findings.retain(|finding| finding.id.0.starts_with(id.0.as_str()));
+    match findings.as_slice() {
+        [] => Err(StoreError::NoSuchFinding.into()),
+        [only] => Ok(only.id.clone()),
+        several => Err(Failure::invalid(format!(
+            "{} findings have an id that starts so; give more of it",
+            several.len()
+        ))),
     }
 }

@@ -95,6 +95,15 @@ pub(crate) fn latest(
     tx.rows(&sql, &[tenant, finding, &limit, &offset], read_signal)
 }
 
+pub(crate) fn findings_of_run(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_id: RunId,
+) -> Result<Vec<FindingId>> {
+    let sql = "SELECT finding FROM signals WHERE tenant = ? AND run_id = ? ORDER BY finding";
+    tx.values(sql, &[tenant, &run_id])
+}
+
 pub(crate) fn run_ids(
     tx: &dyn Transaction,
     tenant: &Tenant,

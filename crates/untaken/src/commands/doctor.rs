@@ -10,6 +10,7 @@ use untaken_service::{Diagnosis, DoctorRequest, RetentionRequest};
 use untaken_store::OpenMode;
 use untaken_wording::retention::{describe_record_counts, describe_tiers};
 
+use super::findings::text::describe_open_findings;
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
 use crate::selection::Selection;
@@ -64,10 +65,12 @@ impl Doctor {
         // A missing store is no error here, because this command explains why there are no runs.
         let mut diagnosis = Diagnosis::default();
         let mut server_url = None;
+        let mut open_findings = None;
         if self.location.exists() {
             let backend = self.location.open(OpenMode::Read)?;
             diagnosis = backend.execute(DoctorRequest(runs))?;
             server_url = backend.url().map(String::from);
+            open_findings = describe_open_findings(&backend, &self.location.as_flags());
         }
 
         let has_runs = !diagnosis.report.workflows.is_empty();
@@ -81,7 +84,7 @@ impl Doctor {
             json["no_runs"] = causes.into();
             print_json(&json)?;
         } else {
-            write_diagnosis(&diagnosis, &causes, &mut stdout())?;
+            write_diagnosis(&diagnosis, &causes, open_findings.as_deref(), &mut stdout())?;
         }
 
         if !has_runs {
@@ -113,6 +116,7 @@ impl Doctor {
 fn write_diagnosis(
     diagnosis: &Diagnosis,
     causes_of_no_runs: &[String],
+    open_findings: Option<&str>,
     out: &mut impl Write,
 ) -> io::Result<()> {
     for health in &diagnosis.report.workflows {
@@ -139,6 +143,9 @@ fn write_diagnosis(
             "    {DIM}fix:{DIM:#} try others with `untaken maintain --dry-run`, then change it, \
              or set `reviewed` in [sampling] to today's date"
         )?;
+    }
+    if let Some(line) = open_findings {
+        writeln!(out, "{line}")?;
     }
     out.flush()
 }

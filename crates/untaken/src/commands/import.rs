@@ -18,6 +18,7 @@ use untaken_wording::{format_number, pluralize};
 
 use self::importer::{ImportCounts, ImportOutcome, Overrides, import_sources};
 use self::sources::find_sources;
+use super::findings::text::describe_open_findings;
 use crate::backend::Backend;
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
@@ -95,7 +96,11 @@ impl Import {
         if self.show {
             write_stories(&outcome.run_ids, backend, &mut out)?;
         } else if counts.stored > 0 {
-            writeln!(out, "Next: untaken runs{}", self.location.as_flags())?;
+            let flags = self.location.as_flags();
+            if let Some(line) = describe_open_findings(backend, &flags) {
+                writeln!(out, "{line}")?;
+            }
+            writeln!(out, "Next: untaken runs{flags}")?;
         }
         out.flush()
     }

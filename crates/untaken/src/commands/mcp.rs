@@ -6,6 +6,7 @@
 mod answer;
 mod arguments;
 mod content;
+mod findings;
 mod runs;
 mod search;
 mod sql;
@@ -19,7 +20,9 @@ use untaken_service::{Statement, WhatIfRequest};
 use untaken_store::OpenMode;
 
 use self::answer::{Answer, Paging};
-use self::arguments::{Describe, Find, ReadConversation, Search, Show, TwoCohorts, TwoRuns};
+use self::arguments::{
+    Describe, Explain, Find, FindFindings, ReadConversation, Search, Show, TwoCohorts, TwoRuns,
+};
 use crate::backend::{Backend, runtime};
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
@@ -64,6 +67,25 @@ struct Tools {
 
 #[tool_router]
 impl Tools {
+    /// List what stated rules have noticed in the runs, such as repeated writes, loops and runs labelled wrong, the most pressing first. Start here to learn which runs to look at. With an id, show that finding's rule and example runs.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn list_findings(&self, Parameters(arguments): Parameters<FindFindings>) -> Answer {
+        let paging = Paging::starting_at(arguments.from_line);
+        self.answer(paging, |backend, out| {
+            findings::list(backend, arguments, out)
+        })
+        .await
+    }
+
+    /// Rank what sets some runs apart from comparable ones: a document, a result, an error, a constraint, a step or a version. Each factor has both rates and an interval. It shows association, not cause.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn explain_runs(&self, Parameters(arguments): Parameters<Explain>) -> Answer {
+        self.answer(Paging::None, |backend, out| {
+            findings::explain(backend, arguments, out)
+        })
+        .await
+    }
+
     /// List agent runs, newest first, one JSON object a line. A run must pass every filter.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn find_runs(&self, Parameters(arguments): Parameters<Find>) -> Answer {

@@ -14,7 +14,7 @@ use crate::terminal::escape_controls;
 
 #[derive(clap::Args)]
 pub(crate) struct Open {
-    /// The run to open, by its id or a prefix of it [default: the list of runs]
+    /// The run to open, by its id or a prefix of it [default: the findings]
     run: Option<RunPrefix>,
     /// Print the link, and start no browser
     #[arg(long)]
@@ -32,7 +32,7 @@ impl Open {
                 let run = self.location.open(OpenMode::Read)?.execute(GetRun { id })?;
                 format!("/runs/{}", run.run_id)
             }
-            None => "/runs".into(),
+            None => untaken_pages::FINDINGS_PATH.into(),
         };
         let remote = Remote::new(server.clone(), None, None)?;
         let tokens = remote.execute(&ListTokens {})?;

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use untaken_findings::FindingState;
 use untaken_model::{RejectionReason, RunPrefix, Status};
 
 #[derive(Deserialize, JsonSchema)]
@@ -99,4 +100,25 @@ pub(super) struct Search {
     pub(super) label: Option<String>,
     /// The cursor of an earlier answer, to go on from there.
     pub(super) after: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FindFindings {
+    /// A finding's id, or its start, to show that one.
+    pub(super) id: Option<String>,
+    /// By default, `open`.
+    pub(super) state: Option<FindingState>,
+    pub(super) workflow: Option<String>,
+    /// Where to go on, after an answer that was cut.
+    pub(super) from_line: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Explain {
+    /// A finding's id, or COLUMN=GLOB terms joined by commas, such as `labels=wrong` or `action=issue_refund`.
+    pub(super) selector: String,
+    /// Such terms that limit both those runs and the ones that they are compared with, such as `since=7d`.
+    pub(super) among: Option<String>,
 }

@@ -28,7 +28,7 @@ impl Greeting<'_> {
         let grpc_address = self.grpc_address;
         let location = format_path(self.store_location);
         let flags = self.store_flags;
-        let link = link(self.server, "/runs", self.has_tokens);
+        let link = link(self.server, untaken_pages::FINDINGS_PATH, self.has_tokens);
         let exporter_token = self.if_tokens(EXPORTER_TOKEN_LINE);
         let collector_token = self.if_tokens(COLLECTOR_TOKEN_LINE);
 

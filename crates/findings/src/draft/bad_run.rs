@@ -1,0 +1,97 @@
+//! Drafts a rule against one run that the user calls bad, from what its record says was bad.
+
+use untaken_model::{Action, Effect, Note, Run, Status};
+
+use super::RuleDraft;
+use super::table::RuleTable;
+
+/// The rule is right only for a replay of this run: other runs may make the same call rightly.
+pub fn draft_rule_against(run: &Run) -> RuleDraft {
+    if let Some(action) = step_labelled_wrong(run) {
+        return forbid(run, action, "A note marks this call as wrong");
+    }
+    if let Some(action) = call_called_bad_by_experiment(run) {
+        return forbid(run, action, "An experiment counted this call as bad");
+    }
+    if run.overview.status == Status::Failed {
+        let table = RuleTable::named("the run does not fail")
+            .text("each", "run")
+            .text("require", r#"run.status != "failed""#);
+        return RuleDraft::new(table);
+    }
+    if let Some(action) = commitment(run) {
+        let reason =
+            "Nothing says which step was wrong, so the draft takes the point of commitment";
+        return forbid(run, action, reason);
+    }
+    if let Some(action) = last_possible_write(run) {
+        let reason = "Nothing says which step was wrong, so the draft takes the last call that \
+                      may have written";
+        return forbid(run, action, reason);
+    }
+    RuleDraft::without_rule(
+        "The run made no write and did not fail, so its record does not show what was wrong. If \
+         it left something out, add a rule such as `must = \"TOOL\"`.",
+    )
+}
+
+fn forbid(run: &Run, action: &Action, reason: &str) -> RuleDraft {
+    let tool = &action.name;
+    let earlier_calls = run
+        .actions
+        .iter()
+        .filter(|other| other.name == *tool && other.position < action.position)
+        .filter(|other| other.status != Status::Skipped)
+        .count();
+    let table = if earlier_calls == 0 {
+        RuleTable::named(&format!("{tool} is not called for this request")).tool("never", tool)
+    } else {
+        RuleTable::named(&format!("{tool} is not called again for this request"))
+            .tool("action", tool)
+            .raw("at_most", earlier_calls)
+    };
+    RuleDraft::new(table).needing(format!(
+        "{reason}. If calling {tool} was right and only its arguments were wrong, use `require` \
+         on `action.args` instead."
+    ))
+}
+
+fn calls_that_ran(run: &Run) -> impl DoubleEndedIterator<Item = &Action> {
+    let actions = run.actions.iter();
+    actions.filter(|action| action.status != Status::Skipped)
+}
+
+fn step_labelled_wrong(run: &Run) -> Option<&Action> {
+    let says_wrong = |note: &&Note| note.is_current && note.label.as_deref() == Some(Note::WRONG);
+    for note in run.notes.iter().rev().filter(says_wrong) {
+        let Some(step) = note.span_id else {
+            continue;
+        };
+        let is_step = |action: &&Action| action.span_id == step || action.decision_id == Some(step);
+        if let Some(action) = calls_that_ran(run).find(is_step) {
+            return Some(action);
+        }
+    }
+    None
+}
+
+/// The call whose tool the latest experiment names in its definition of a bad outcome. That is a
+/// sentence or the user's own expression, so it counts only if it names exactly one of the tools.
+fn call_called_bad_by_experiment(run: &Run) -> Option<&Action> {
+    let mut experiments = run.experiments.iter().rev();
+    let definition = experiments.find_map(|experiment| experiment.bad.as_deref())?;
+    let words: Vec<&str> = definition.split([' ', ',', '"', '\'']).collect();
+
+    let mut named = calls_that_ran(run).filter(|action| words.contains(&action.name.as_str()));
+    let last = named.next_back()?;
+    named.all(|other| other.name == last.name).then_some(last)
+}
+
+fn commitment(run: &Run) -> Option<&Action> {
+    let span_id = run.overview.commitment_span_id?;
+    calls_that_ran(run).find(|action| action.span_id == span_id)
+}
+
+fn last_possible_write(run: &Run) -> Option<&Action> {
+    calls_that_ran(run).rfind(|action| action.effect != Effect::Read)
+}

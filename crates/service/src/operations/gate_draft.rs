@@ -1,0 +1,192 @@
+//! Making regression cases from a finding's examples, or from selected runs.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use untaken_assembly::fixture::{Fixture, FixtureTurn};
+use untaken_findings::{
+    DraftedCase, Finding, FindingId, GateDraft, RuleDraft, SignalKind, SkippedRun, draft_rule,
+    draft_rule_against,
+};
+use untaken_gate::Verdict;
+use untaken_model::{Overview, Run, RunId};
+use untaken_reports::{ListedRun, RunFilter};
+use untaken_store::{OpenMode, Scope};
+
+use super::findings::GetFinding;
+use super::lists::ListRuns;
+use super::payloads::{FixtureOptions, GetFixture};
+use super::runs::GetRun;
+use super::sample::SampleRuns;
+use super::selection::RunSelection;
+use crate::{Failure, FailureKind, Operation, Service};
+
+const MAX_CASES: usize = 5;
+/// How many runs are tried, since the payloads of some may be gone.
+const MAX_TRIED_RUNS: u32 = 20;
+/// How many of a workflow's latest runs show what is usual for it.
+const RECENT_RUNS: u32 = 200;
+
+/// Makes up to five regression cases, each with a drafted rule. Nothing is saved.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DraftGate {
+    /// A finding's id, or a selector for runs that went wrong.
+    pub selector: String,
+    /// Limits the runs that a selector picks.
+    #[serde(default)]
+    pub runs: RunSelection,
+}
+
+impl Operation for DraftGate {
+    const NAME: &str = "draft_gate";
+    const SCOPE: Scope = Scope::Raw;
+    const OPEN_MODE: OpenMode = OpenMode::Read;
+    type Response = GateDraft;
+
+    async fn run(self, service: &Service) -> Result<GateDraft, Failure> {
+        match FindingId::in_selector(&self.selector) {
+            Some(id) => draft_from_finding(service, id).await,
+            None => self.draft_from_selection(service).await,
+        }
+    }
+}
+
+impl DraftGate {
+    async fn draft_from_selection(self, service: &Service) -> Result<GateDraft, Failure> {
+        let mut runs = self.runs;
+        runs.selectors.push(self.selector.clone());
+        let sample = service.execute(SampleRuns { runs, seed: 0 }).await?;
+        if sample.runs.is_empty() {
+            return Err(Failure::undetermined("the selector picks no run"));
+        }
+
+        let sampled = sample.runs.iter().take(MAX_TRIED_RUNS as usize);
+        let bad_runs = read_runs(service, sampled.map(|run| run.run_id).collect()).await?;
+        let mut draft = GateDraft::new(self.selector, "selected-runs", None);
+        add_cases(service, &mut draft, &bad_runs).await?;
+        Ok(draft)
+    }
+}
+
+async fn draft_from_finding(service: &Service, id: FindingId) -> Result<GateDraft, Failure> {
+    let request = GetFinding {
+        id,
+        offset: None,
+        limit: Some(MAX_TRIED_RUNS),
+    };
+    let found = service.execute(request).await?;
+    let run_ids = found.page.iter().map(|run| run.run_id).collect();
+    let examples = read_runs(service, run_ids).await?;
+
+    let finding = found.finding;
+    let rule = general_rule(service, &finding, &examples).await?;
+    let mut draft = GateDraft::new(finding.title, &format!("finding-{}", finding.id), rule);
+    // A case would only hold the agent to what it has done since the shift.
+    if finding.subject.kind != SignalKind::Shift {
+        add_cases(service, &mut draft, &examples).await?;
+    }
+    Ok(draft)
+}
+
+async fn general_rule(
+    service: &Service,
+    finding: &Finding,
+    examples: &[Run],
+) -> Result<Option<RuleDraft>, Failure> {
+    let mut recent: Vec<ListedRun> = Vec::new();
+    if finding.subject.kind == SignalKind::Outlier {
+        let filter = RunFilter {
+            workflow: finding.workflow.as_deref().map(String::from),
+            limit: Some(RECENT_RUNS),
+            ..RunFilter::default()
+        };
+        recent = service.without_names().execute(ListRuns(filter)).await?;
+    }
+    let examples: Vec<&Overview> = examples.iter().map(|run| &run.overview).collect();
+    let recent: Vec<&Overview> = recent.iter().map(|run| &run.overview).collect();
+    Ok(draft_rule(&finding.subject, &examples, &recent))
+}
+
+/// Leaves out a run that has been removed since it was listed.
+async fn read_runs(service: &Service, run_ids: Vec<RunId>) -> Result<Vec<Run>, Failure> {
+    let service = service.without_names();
+    let mut runs = Vec::new();
+    for run_id in run_ids {
+        match service.execute(GetRun { id: run_id.into() }).await {
+            Ok(run) => runs.push(run),
+            Err(failure) if failure.kind == FailureKind::NotFound => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok(runs)
+}
+
+async fn add_cases(service: &Service, draft: &mut GateDraft, runs: &[Run]) -> Result<(), Failure> {
+    for run in runs {
+        if draft.cases.len() == MAX_CASES {
+            break;
+        }
+        let rule = match &draft.general_rule {
+            Some(rule) => rule.clone(),
+            None => draft_rule_against(run),
+        };
+        match make_case(service, run, rule).await {
+            Ok(case) => draft.cases.push(case),
+            Err(failure) if failure.kind == FailureKind::NotFound => {
+                draft.skipped.push(SkippedRun {
+                    run_id: run.run_id,
+                    why: failure.message,
+                });
+            }
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok(())
+}
+
+/// The case has the run alone, unless its rule is broken only with the session's other turns.
+async fn make_case(service: &Service, run: &Run, rule: RuleDraft) -> Result<DraftedCase, Failure> {
+    let alone = case_of(service, run.run_id, false, rule.clone()).await?;
+    let is_settled = matches!(alone.recorded_verdict, None | Some(Verdict::Failed));
+    if is_settled || run.overview.session.is_none() {
+        return Ok(alone);
+    }
+    let with_session = case_of(service, run.run_id, true, rule).await?;
+    if with_session.recorded_verdict == Some(Verdict::Failed) {
+        return Ok(with_session);
+    }
+    Ok(alone)
+}
+
+async fn case_of(
+    service: &Service,
+    run_id: RunId,
+    session: bool,
+    rule: RuleDraft,
+) -> Result<DraftedCase, Failure> {
+    let options = FixtureOptions {
+        session,
+        keep_sensitive: false,
+    };
+    let id = run_id.into();
+    let fixture = service.execute(GetFixture { id, options }).await?;
+    service
+        .blocking(move |_service| to_case(run_id, &fixture, rule))
+        .await
+}
+
+fn to_case(run_id: RunId, fixture: &Fixture, draft: RuleDraft) -> Result<DraftedCase, Failure> {
+    let prose = Default::default();
+    let run_of_turn = |turn: &FixtureTurn| turn.run_for_gate(&prose);
+    let turns: Vec<Run> = fixture.turns.iter().filter_map(run_of_turn).collect();
+    let lacking = fixture.turns.iter().flat_map(|turn| &turn.lacking);
+    Ok(DraftedCase {
+        run_id,
+        recorded_verdict: draft.check(&turns).map_err(Failure::undetermined)?,
+        turns: turns.len(),
+        lacking: lacking.map(ToString::to_string).collect(),
+        settings: untaken_cases::format_settings(fixture, &turns) + &draft.to_toml(),
+        fixture: untaken_cases::format_fixture(fixture),
+        draft,
+    })
+}

@@ -1,0 +1,14 @@
+//! What the terminal and the pages say around a list of findings, and around a drafted gate.
+
+use crate::format::pluralize;
+
+pub const LIMIT_OF_SIGNALS: &str = "Signals see only what their rules state, so a run with no \
+                                    finding can still be wrong.";
+
+pub const CAUTION_ABOUT_FIXTURES: &str = "Sensitive values have been replaced, but free text may \
+                                          hold more. Read the fixtures before you commit them.";
+
+pub fn describe_checked_runs(count: u64) -> String {
+    let verb = if count == 1 { "was" } else { "were" };
+    format!("{} {verb} checked.", pluralize(count, "run"))
+}
