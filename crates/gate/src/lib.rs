@@ -29,4 +29,4 @@ pub use self::report::{
     GateReport, RuleResult, StepLocation, UndeterminedCheck, Verdict, Violation, ViolationRate,
 };
 pub use self::rule::{Rule, RuleTables};
-pub use self::selector::{Selector, SelectorError};
+pub use self::selector::{Selector, SelectorError, SelectorInputs};

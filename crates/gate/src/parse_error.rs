@@ -95,6 +95,8 @@ pub(crate) enum Mistake {
     UnknownColumn(String),
     #[error("`{column}` is never `{value}`")]
     ColumnNeverHasValue { column: String, value: String },
+    #[error("compare a score with a number, as in `score<0.5`")]
+    ScoreWithoutNumber,
     #[error("{0}")]
     InvalidTime(String),
     #[error("{0}")]

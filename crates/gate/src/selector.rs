@@ -1,18 +1,32 @@
 //! Selects runs. A selector is either a list of conditions on columns, such as
 //! `release=1.4.*,since=2026-03-01`, or a CEL expression over `run` and its tables.
 
+mod inputs;
+mod score;
+
+use std::cell::OnceCell;
 use std::ops::{Range, RangeInclusive};
 
 use globset::{Glob, GlobMatcher};
 use serde_json::Value;
 use untaken_model::table::Row;
-use untaken_model::{Index, Overview, Run, RunId, Time};
+use untaken_model::{Index, Overview, Run, RunId, Text, Time};
+use untaken_vocabulary::ClosedSet;
 
+pub use self::inputs::SelectorInputs;
+use self::score::ScoreCondition;
 use crate::expression::{EarlierActions, EvaluationError, Expression, Scope, StepKind};
 use crate::parse_error::{Hint, Mistake, ParseError};
 
 /// The names that a condition can use although they are not columns of a run's overview.
-const PSEUDO_COLUMNS: [&str; 4] = ["run_id", "policy_version", "since", "until"];
+const PSEUDO_COLUMNS: [&str; 6] = [
+    "run_id",
+    "policy_version",
+    "action",
+    "score",
+    "since",
+    "until",
+];
 
 pub struct Selector(SelectorKind);
 
@@ -28,6 +42,7 @@ enum Condition {
     Since(RangeInclusive<Time>),
     /// The run began before this time.
     Until(Time),
+    Score(ScoreCondition),
     Column {
         column: String,
         glob: GlobMatcher,
@@ -47,7 +62,7 @@ pub struct SelectorError {
 impl Selector {
     /// A relative time such as `since=7d` counts back from `now`.
     pub fn parse(text: &str, now: Time) -> Result<Self, ParseError> {
-        if split_condition(text).is_none() {
+        if !starts_with_condition(text) {
             let expression = Expression::parse(text, StepKind::Run)?;
             return Ok(Self(SelectorKind::Expression(expression)));
         }
@@ -69,7 +84,7 @@ impl Selector {
         match &self.0 {
             SelectorKind::Conditions(conditions) => {
                 let started_at = run.overview.started_at.unwrap_or(arrived_at);
-                let overview = serde_json::json!(run.overview);
+                let overview = OnceCell::new();
                 Ok(conditions
                     .iter()
                     .all(|condition| condition.is_met(run, &overview, started_at)))
@@ -127,6 +142,10 @@ struct ConditionParts<'a> {
     is_negated: bool,
 }
 
+fn starts_with_condition(text: &str) -> bool {
+    ScoreCondition::parse(text).is_some() || split_condition(text).is_some()
+}
+
 /// Splits the text at its first `=`. Returns `None` unless the text starts like a condition.
 fn split_condition(text: &str) -> Option<ConditionParts<'_>> {
     let (before, after) = text.split_once('=')?;
@@ -152,7 +171,7 @@ fn condition_ranges(text: &str) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
     let mut start = 0;
     for (comma, _) in text.match_indices(',') {
-        if split_condition(&text[comma + 1..]).is_some() {
+        if starts_with_condition(&text[comma + 1..]) {
             ranges.push(start..comma);
             start = comma + 1;
         }
@@ -163,6 +182,9 @@ fn condition_ranges(text: &str) -> Vec<Range<usize>> {
 
 impl Condition {
     fn parse(text: &str, now: Time) -> Result<Self, ParseError> {
+        if let Some(score) = ScoreCondition::parse(text) {
+            return Ok(Self::Score(score?));
+        }
         let parts = split_condition(text).unwrap_or_default();
         match parts.column {
             "since" if !parts.is_negated => {
@@ -179,7 +201,7 @@ impl Condition {
         let columns = Overview::TABLE.columns;
         let closed_set = match columns.iter().find(|column| column.name == parts.column) {
             Some(column) => column.values,
-            None if matches!(parts.column, "run_id" | "policy_version") => &[],
+            None if matches!(parts.column, "run_id" | "policy_version" | "action") => &[],
             None => {
                 let known_names = columns
                     .iter()
@@ -209,11 +231,13 @@ impl Condition {
         })
     }
 
-    /// `overview` is the run's overview as JSON, in which a column can be looked up by name.
-    fn is_met(&self, run: &Run, overview: &Value, started_at: Time) -> bool {
+    /// `overview` is the run's overview as JSON, in which a column can be looked up by name. It is made
+    /// only if it is needed.
+    fn is_met(&self, run: &Run, overview: &OnceCell<Value>, started_at: Time) -> bool {
         match self {
             Self::Since(period) => period.contains(&started_at),
             Self::Until(time) => started_at < *time,
+            Self::Score(condition) => condition.is_met(run),
             Self::Column {
                 column,
                 glob,
@@ -232,7 +256,7 @@ impl Condition {
     fn glob_text(&self) -> Option<&str> {
         match self {
             Self::Column { glob, .. } => Some(glob.glob().glob()),
-            Self::Since(_) | Self::Until(_) => None,
+            Self::Since(_) | Self::Until(_) | Self::Score(_) => None,
         }
     }
 }
@@ -242,11 +266,21 @@ fn parse_time(text: &str, now: Time) -> Result<Time, Mistake> {
 }
 
 /// True if the glob matches the column's value, or any of its values if it has several.
-fn column_matches(run: &Run, overview: &Value, column: &str, glob: &GlobMatcher) -> bool {
+fn column_matches(run: &Run, overview: &OnceCell<Value>, column: &str, glob: &GlobMatcher) -> bool {
+    let is_match = |text: &Text| glob.is_match(text.as_str());
     match column {
+        "action" => run.actions.iter().any(|action| is_match(&action.name)),
+        // The commonest columns are read without the cost of making JSON.
+        "labels" => run.overview.labels.iter().any(is_match),
+        "workflow" => run.overview.workflow.iter().any(is_match),
+        "session" => run.overview.session.iter().any(is_match),
+        "release" => run.overview.release.iter().any(is_match),
+        "model" => run.overview.model.iter().any(is_match),
+        "route" => run.overview.route.iter().any(is_match),
+        "status" => glob.is_match(run.overview.status.as_str()),
         "run_id" => glob.is_match(run.run_id.to_string()),
         "policy_version" => policy_versions(run).any(|version| glob.is_match(version)),
-        _ => match &overview[column] {
+        _ => match &overview.get_or_init(|| serde_json::json!(run.overview))[column] {
             Value::Array(items) => items.iter().any(|item| value_matches(item, glob)),
             value => value_matches(value, glob),
         },

@@ -8,5 +8,6 @@ mod fixtures;
 mod incomplete_runs;
 mod mistakes;
 mod rates;
+mod selectors;
 mod spoilt_runs;
 mod undetermined;
