@@ -115,7 +115,7 @@ impl Upkeep {
         if !self.settling.is_due() {
             return;
         }
-        if let Err(failure) = app.service.settle(SettleScope::Ready) {
+        if let Err(failure) = app.service.settle(SettleScope::OwnShard) {
             report_failure("settling", &failure, &app.metrics.settle_failures);
             self.settling.postpone(RETRY_DELAY);
         }

@@ -129,6 +129,7 @@ fn finish_background_work(service: &Service, threads: Vec<JoinHandle<()>>) -> Re
     }
     // In a fleet, the rest of a run that is under way goes to another node.
     if service.store().fleet().is_some() {
+        service.store().engine.release_shard();
         return Ok(());
     }
     service.settle(SettleScope::All)

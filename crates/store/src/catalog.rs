@@ -5,6 +5,7 @@
 //! with a comment on each table.
 
 pub(crate) mod aggregates;
+mod bulk_insert;
 pub(crate) mod clock;
 pub(crate) mod cold;
 mod database;
@@ -12,6 +13,7 @@ pub(crate) mod erasures;
 pub(crate) mod examples;
 pub(crate) mod findings;
 pub(crate) mod forwards;
+pub(crate) mod leases;
 pub(crate) mod ledger;
 pub(crate) mod ledger_pages;
 pub(crate) mod listing;
@@ -32,7 +34,7 @@ pub(crate) mod tombstones;
 pub(crate) mod usage;
 mod volume;
 
-pub(crate) use self::database::{Catalog, Job, Lease};
+pub(crate) use self::database::{Catalog, Job, Lease, ShardLease};
 pub(crate) use self::sql::{Transaction, to_json};
 pub(crate) use self::volume::Volume;
 

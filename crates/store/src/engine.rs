@@ -24,6 +24,7 @@ mod trace_update;
 mod unsettled;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -33,6 +34,7 @@ use untaken_retention::RecordCounts;
 
 pub use self::append::{AppendReport, DuplicateCheck};
 use self::backlog::Backlog;
+pub(crate) use self::compact::Candidates;
 pub use self::conversation::Reading;
 use self::group_commit::GroupCommit;
 pub(crate) use self::next_version::assemble;
@@ -40,6 +42,7 @@ pub use self::payload_scan::{ScanPermit, ScanPurpose, ScannedRun};
 pub use self::scan::ScanOptions;
 pub(crate) use self::sessions::session_tag;
 pub use self::sessions::{MissingTurns, SessionTurn};
+use self::settle::OwnShard;
 pub use self::settle::{SettleReport, SettleScope};
 pub use self::snapshot::{HotFile, Snapshot};
 pub(crate) use self::stored_run::StoredRun;
@@ -71,6 +74,8 @@ pub struct Engine {
     forwards: bool,
     backlog: Arc<Backlog>,
     group_commit: GroupCommit,
+    own_shard: OwnShard,
+    settled_runs: AtomicU64,
     /// When the ledger last noted that a reader saw the first words of a tenant's runs.
     first_words_noted: Mutex<HashMap<(Tenant, Text), Time>>,
 }
@@ -88,6 +93,8 @@ impl Engine {
         let backlog = Arc::new(Backlog::default());
         let group_commit = GroupCommit::new(storage.clone(), backlog.clone());
         Self {
+            own_shard: OwnShard::new(storage.catalog.clone()),
+            settled_runs: AtomicU64::default(),
             storage,
             keyring,
             settings,

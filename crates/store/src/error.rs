@@ -173,6 +173,8 @@ pub enum Conflict {
     StaleKey(PathBuf),
     #[error("the clean-up of unused files interrupted this write")]
     Swept,
+    #[error("another node changed these runs while they were being settled")]
+    Overtaken,
     #[error(
         "a file that this read needed has been deleted, by an erasure or because the read took longer than `grace_seconds` under [fleet]"
     )]

@@ -233,9 +233,6 @@ impl Outbox {
     }
 
     pub(crate) fn post(&self, tx: &dyn Transaction, tenant: &Tenant) -> Result<()> {
-        for entry in &self.entries {
-            catalog::ledger::enqueue(tx, tenant, entry)?;
-        }
-        Ok(())
+        catalog::ledger::enqueue(tx, tenant, &self.entries)
     }
 }

@@ -30,6 +30,7 @@ mod format;
 mod ledger_entry;
 mod monitor;
 mod objects;
+mod parallel;
 mod random;
 mod retention;
 mod settings;
@@ -39,6 +40,7 @@ mod streamed_tables;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use untaken_assembly::RuleSections;
 use untaken_ingest::Limits;
@@ -172,6 +174,11 @@ impl Store {
 
     pub fn tenants(&self) -> Result<Vec<Tenant>> {
         self.storage.catalog.read(catalog::tenants::list)
+    }
+
+    /// How long this process has held the lock that all writers of the catalog share.
+    pub fn time_under_writers_lock(&self) -> Duration {
+        *self.storage.catalog.time_under_lock().lock()
     }
 
     /// Reloads the backlog and the tokens, which other nodes of a fleet may have changed.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use self::collector::{Collector, FleetCollector, LocalCollector};
-pub(crate) use self::collector::{ReadGuard, SweepOptions};
+pub(crate) use self::collector::{BatchFence, ReadGuard, SweepOptions};
 pub(crate) use self::fleet_connection::{FleetConnection, connect_to_fleet};
 pub(crate) use self::maintenance_lock::MaintenanceLock;
 use crate::catalog::run_index::{self, RunIndexEntry};
@@ -86,6 +86,14 @@ impl Storage {
         wait: Duration,
     ) -> Result<Option<MaintenanceLock<'_>>> {
         MaintenanceLock::try_acquire(&self.maintenance, &self.catalog, wait)
+    }
+
+    /// Returns `None` at once if another thread or another node holds the lock.
+    pub(crate) fn lock_maintenance_if_free(&self) -> Result<Option<MaintenanceLock<'_>>> {
+        if self.maintenance.is_locked() {
+            return Ok(None);
+        }
+        self.try_lock_maintenance(Duration::ZERO)
     }
 
     pub(crate) fn segment_reader(

@@ -10,6 +10,7 @@ use foldhash::HashSet;
 use untaken_model::{Tenant, Text, Time};
 use untaken_retention::aggregates::{AggregateDelta, AggregateKey, AggregateRow, Category, Totals};
 
+use super::bulk_insert::BulkInsert;
 use super::sql::{Row, Transaction, to_json};
 use crate::error::Result;
 
@@ -95,8 +96,13 @@ pub(crate) fn apply(tx: &dyn Transaction, tenant: &Tenant, delta: AggregateDelta
         )?;
     }
     add_to_totals(tx, tenant, &rows)?;
+    let mut hours: BTreeMap<Time, BTreeMap<String, Totals>> = BTreeMap::new();
     for (key, totals) in rows {
-        add_to_hour(tx, tenant, key, totals)?;
+        let key_json = to_json(&(key.workflow, key.action, key.category))?;
+        hours.entry(key.hour).or_default().insert(key_json, totals);
+    }
+    for (hour, changes) in hours {
+        add_to_hour(tx, tenant, hour, changes)?;
     }
     Ok(())
 }
@@ -114,27 +120,30 @@ fn add_to_totals(tx: &dyn Transaction, tenant: &Tenant, rows: &[AggregateRow]) -
     Ok(())
 }
 
+/// `changes` are by the JSON of their keys.
 fn add_to_hour(
     tx: &dyn Transaction,
     tenant: &Tenant,
-    key: AggregateKey,
-    mut totals: Totals,
+    hour: Time,
+    mut changes: BTreeMap<String, Totals>,
 ) -> Result<()> {
-    let key_json = to_json(&(key.workflow, key.action, key.category))?;
-    let take_row =
-        "DELETE FROM aggregates WHERE tenant = ? AND hour = ? AND key = ? RETURNING totals";
-    if let Some(stored) = tx.optional_row(take_row, &[tenant, &key.hour, &key_json], |row| {
-        row.json("totals")
-    })? {
-        totals.add(&stored);
+    let keys: Vec<String> = changes.keys().cloned().collect();
+    let take_rows = "DELETE FROM aggregates WHERE tenant = ? AND hour = ? AND key IN (LIST)
+                     RETURNING key, totals";
+    tx.rows_for_params_and_list(take_rows, &[tenant, &hour], &keys, |row| {
+        if let Some(totals) = changes.get_mut(row.text("key")?) {
+            totals.add(&row.json("totals")?);
+        }
+        Ok(())
+    })?;
+
+    let mut insert = BulkInsert::new(tx, "INSERT INTO aggregates VALUES (ROWS)");
+    for (key, totals) in &changes {
+        if !totals.is_zero() {
+            insert.add(&[tenant, &hour, key, &to_json(totals)?])?;
+        }
     }
-    if !totals.is_zero() {
-        tx.execute(
-            "INSERT INTO aggregates VALUES (?, ?, ?, ?)",
-            &[tenant, &key.hour, &key_json, &to_json(&totals)?],
-        )?;
-    }
-    Ok(())
+    insert.finish()
 }
 
 fn read_row(row: &Row<'_>) -> Result<AggregateRow> {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use untaken_model::{RunId, Tenant, Time};
 
+use super::bulk_insert::BulkInsert;
 use super::run_index::{RunIndexEntry, read_located_entry};
 use super::segments::{self, NewSegment};
 use super::sql::{Row, Transaction};
@@ -104,21 +105,20 @@ pub(crate) fn publish(
     let number = segments::insert(tx, tenant, segment)?;
     let mut rows: Vec<_> = segment.entries.iter().zip(records).collect();
     rows.sort_unstable_by_key(|(entry, _)| entry.run_id);
+    let mut insert = BulkInsert::new(tx, "INSERT INTO cold VALUES (ROWS)");
     for (entry, record) in rows {
-        tx.execute(
-            "INSERT INTO cold VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            &[
-                tenant,
-                &entry.run_id,
-                &entry.version,
-                &entry.arrived_at,
-                &record.started_at,
-                &number,
-                &entry.encode_location(&segment.id),
-                &record.secret,
-            ],
-        )?;
+        insert.add(&[
+            tenant,
+            &entry.run_id,
+            &entry.version,
+            &entry.arrived_at,
+            &record.started_at,
+            &number,
+            &entry.encode_location(&segment.id),
+            &record.secret,
+        ])?;
     }
+    insert.finish()?;
     // A run that has been erased still leaves evidence of what it did, but no secret.
     let sql = "
         UPDATE cold SET secret = NULL

@@ -3,10 +3,12 @@
 use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use untaken_vocabulary::closed_set;
 
+use super::leases::Claim;
 use super::sql::Transaction;
 use crate::error::{Conflict, Result};
 
@@ -16,7 +18,7 @@ const LEASE_WAIT: Duration = Duration::from_secs(600);
 closed_set! {
     /// Work that only one node of a fleet does at a time.
     Job {
-        /// Settling, compaction, retention and erasure.
+        /// Compaction, retention, erasure, and settling that is not confined to a shard.
         Maintenance = "upkeep",
         Forward = "forward",
         /// While a backup runs, no object is deleted.
@@ -27,6 +29,12 @@ closed_set! {
 /// The right to do a [`Job`], until this is dropped. If a lease expires and another node claims the
 /// job, every later transaction of the thread that held the lease fails.
 pub(crate) type Lease = Box<dyn Any>;
+
+/// The right to settle one shard of a fleet's runs, until this is dropped or the lease expires.
+pub(crate) struct ShardLease {
+    pub(crate) claim: Claim,
+    pub(super) _renewal: Box<dyn Any + Send>,
+}
 
 pub(crate) trait Catalog: Send + Sync {
     /// Starts a transaction that sees one moment of the catalog and never waits for a writer.
@@ -43,6 +51,15 @@ pub(crate) trait Catalog: Send + Sync {
 
     /// True if some node holds a lease on the job.
     fn is_claimed(&self, job: Job) -> Result<bool>;
+
+    /// True if other nodes may be using the catalog.
+    fn is_shared(&self) -> bool;
+
+    /// Returns `None` if the catalog is not shared.
+    fn claim_shard(self: Arc<Self>) -> Result<Option<ShardLease>>;
+
+    /// How long this process's write transactions have taken, once they had begun.
+    fn time_under_lock(&self) -> &Mutex<Duration>;
 
     /// Writes one moment of the catalog to a new SQLite file, without holding up writers.
     fn copy_to_sqlite(&self, path: &Path) -> Result<()>;
@@ -74,7 +91,11 @@ impl dyn Catalog {
     /// The write is atomic, and durable when this returns `Ok`. After an error it may or may not
     /// have been committed.
     pub(crate) fn write<T>(&self, work: impl FnOnce(&dyn Transaction) -> Result<T>) -> Result<T> {
-        run(self.begin_write()?, work)
+        let transaction = self.begin_write()?;
+        let locked_at = Instant::now();
+        let result = run(transaction, work);
+        *self.time_under_lock().lock() += locked_at.elapsed();
+        result
     }
 
     /// Waits for the job, and fails if another node holds it for too long.

@@ -4,6 +4,7 @@
 use untaken_ledger::Checkpoint;
 use untaken_model::Tenant;
 
+use super::bulk_insert::BulkInsert;
 use super::settings;
 use super::sql::Transaction;
 use crate::error::Result;
@@ -16,11 +17,16 @@ pub(crate) struct OutboxEntry {
     pub(crate) json: String,
 }
 
-pub(crate) fn enqueue(tx: &dyn Transaction, tenant: &Tenant, entry_json: &str) -> Result<()> {
-    tx.execute(
-        "INSERT INTO outbox (tenant, entry) VALUES (?, ?)",
-        &[tenant, &entry_json],
-    )
+pub(crate) fn enqueue(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    entries_json: &[String],
+) -> Result<()> {
+    let mut insert = BulkInsert::new(tx, "INSERT INTO outbox (tenant, entry) VALUES (ROWS)");
+    for entry in entries_json {
+        insert.add(&[tenant, entry])?;
+    }
+    insert.finish()
 }
 
 /// The oldest waiting entries, in order.

@@ -236,6 +236,25 @@ pub(crate) fn delete_chunk(
     )
 }
 
+/// Deletes the chunks of these runs, which must all have been listed at the same moment. Returns false
+/// if some had been deleted already.
+pub(crate) fn delete_runs(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    runs: &[&PendingRun],
+) -> Result<bool> {
+    // Batches are numbered in the order of their commits, so chunks that have come since have higher
+    // numbers than any of these.
+    let chunks = runs.iter().flat_map(|run| &run.chunks);
+    let last_batch = chunks.clone().map(|chunk| chunk.batch_number).max();
+    let run_ids: Vec<RunId> = runs.iter().map(|run| run.run_id).collect();
+    let sql =
+        "DELETE FROM pending WHERE tenant = ? AND batch <= ? AND run_id IN (LIST) RETURNING batch";
+    let deleted =
+        tx.rows_for_params_and_list(sql, &[tenant, &last_batch], &run_ids, |_row| Ok(()))?;
+    Ok(deleted.len() == chunks.count())
+}
+
 /// Deletes the batches that have no pending chunk left, and returns the names of their objects.
 pub(crate) fn delete_empty_batches(tx: &dyn Transaction) -> Result<Vec<String>> {
     tx.values("DELETE FROM batches WHERE batch NOT IN (SELECT DISTINCT batch FROM pending) RETURNING name", &[])

@@ -11,13 +11,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use untaken_model::ClosedSet;
+
 use self::connect::{Connector, SessionPool};
 use self::lease::HeldLeases;
 use self::session::PostgresTransaction;
-use super::database::{Catalog, Job, Lease};
+use super::database::{Catalog, Job, Lease, ShardLease};
 use super::sql::{Transaction, copy_rows};
 use super::sqlite::{self, Sqlite};
-use super::{FORMAT_VERSION, settings};
+use super::{FORMAT_VERSION, leases, settings};
 use crate::error::{Error, Refusal, Result};
 
 /// A released migration is never edited.
@@ -41,6 +44,7 @@ pub(crate) struct Postgres {
     renewer: SessionPool,
     lease_duration: Duration,
     held_leases: HeldLeases,
+    time_under_lock: Mutex<Duration>,
 }
 
 impl Postgres {
@@ -54,6 +58,7 @@ impl Postgres {
             renewer: SessionPool::new(&connector, 1),
             lease_duration,
             held_leases: HeldLeases::default(),
+            time_under_lock: Mutex::default(),
         };
         // Check as a reader first, so that a command which only reads never waits for the writers.
         let found_version = postgres.as_catalog().read(|tx| {
@@ -172,7 +177,20 @@ impl Catalog for Postgres {
     }
 
     fn is_claimed(&self, job: Job) -> Result<bool> {
-        self.as_catalog().read(|tx| lease::is_claimed(tx, job))
+        self.as_catalog()
+            .read(|tx| leases::is_claimed(tx, job.as_str()))
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    fn claim_shard(self: Arc<Self>) -> Result<Option<ShardLease>> {
+        lease::claim_shard(self).map(Some)
+    }
+
+    fn time_under_lock(&self) -> &Mutex<Duration> {
+        &self.time_under_lock
     }
 
     fn copy_to_sqlite(&self, path: &Path) -> Result<()> {

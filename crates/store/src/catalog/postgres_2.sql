@@ -49,3 +49,6 @@ CREATE TABLE finding_notices (
     reason TEXT NOT NULL,
     PRIMARY KEY (tenant, finding, noticed_at)
 );
+
+CREATE INDEX small_segments ON segments (tenant, segment)
+WHERE tier <> 'cold' AND runs < 16000 AND records < 16000 AND bytes < 33554432;

@@ -7,10 +7,12 @@ mod dedup;
 
 use std::ops::{Range, RangeInclusive};
 
+use foldhash::HashSet;
 use prost::Message;
 use untaken_model::{ClosedSet, RunId, Tenant, Time};
 
 pub(crate) use self::dedup::DedupState;
+use super::bulk_insert::BulkInsert;
 use super::sql::{Row, Transaction, conversion_error};
 use crate::error::{Error, Result};
 use crate::objects::{ByteRange, SegmentId, Tier};
@@ -229,6 +231,16 @@ pub(crate) fn get(
     tx.optional_row(&sql, &[tenant, &run_id], read_entry)
 }
 
+/// The entries of those of these runs that have one.
+pub(crate) fn get_each(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_ids: &[RunId],
+) -> Result<Vec<RunIndexEntry>> {
+    let sql = format!("{SELECT_ENTRIES} WHERE receipts.tenant = ? AND run_id IN (LIST)");
+    tx.rows_for_list(&sql, tenant, run_ids, read_entry)
+}
+
 /// The entries of those of these runs that have payloads and have not been erased.
 pub(crate) fn with_payloads(
     tx: &dyn Transaction,
@@ -261,6 +273,20 @@ pub(crate) fn is_known(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> 
     tx.exists(sql, &[tenant, &run_id])
 }
 
+/// Those of these runs of which [`is_known`] is true.
+pub(crate) fn known_among(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_ids: &[RunId],
+) -> Result<HashSet<RunId>> {
+    let sql = "
+        SELECT run_id FROM receipts WHERE tenant = ?1 AND run_id IN (LIST)
+        UNION ALL SELECT run_id FROM gone WHERE tenant = ?1 AND run_id IN (LIST)
+        UNION ALL SELECT run_id FROM erasures WHERE tenant = ?1 AND run_id IN (LIST)";
+    let known = tx.rows_for_list(sql, tenant, run_ids, |row| row.get::<RunId>("run_id"))?;
+    Ok(known.into_iter().collect())
+}
+
 /// The first two run ids in the range, from any tier. Two are enough to show that a prefix is
 /// ambiguous.
 pub(crate) fn first_two_ids(
@@ -288,22 +314,23 @@ fn ids_in_range_sql() -> String {
     selects.join(" UNION ")
 }
 
+/// Makes the segment the home of each of these runs.
 pub(super) fn upsert(
     tx: &dyn Transaction,
     tenant: &Tenant,
-    entry: &RunIndexEntry,
+    entries: &[&RunIndexEntry],
     segment: &SegmentId,
 ) -> Result<()> {
     let sql = "
-        INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        INSERT INTO receipts VALUES (ROWS)
         ON CONFLICT (tenant, run_id) DO UPDATE
         SET version = excluded.version, arrived_at = excluded.arrived_at,
             records = excluded.records, segment = excluded.segment, place = excluded.place,
             quiet_since = excluded.quiet_since, has_payloads = excluded.has_payloads,
             owes_cold = excluded.owes_cold, residue = excluded.residue";
-    tx.execute(
-        sql,
-        &[
+    let mut insert = BulkInsert::new(tx, sql);
+    for entry in entries {
+        insert.add(&[
             tenant,
             &entry.run_id,
             &entry.version,
@@ -315,23 +342,21 @@ pub(super) fn upsert(
             &entry.has_payloads,
             &entry.cold_pending,
             &entry.dedup.encode_to_vec(),
-        ],
-    )
+        ])?;
+    }
+    insert.finish()
 }
 
-/// Marks a version's rows as superseded. This fails unless `entry` is still the current version, so
-/// that a run cannot be settled twice from the same one.
-pub(crate) fn supersede(
+/// Marks the rows of these versions as superseded. They must be their runs' current ones.
+pub(crate) fn supersede<'a>(
     tx: &dyn Transaction,
-    tenant: &Tenant,
-    entry: &RunIndexEntry,
+    entries: impl Iterator<Item = &'a RunIndexEntry>,
 ) -> Result<()> {
-    let sql = "
-        INSERT INTO superseded
-        SELECT segment, run_id, version FROM receipts WHERE tenant = ? AND run_id = ? AND version = ?
-        RETURNING version";
-    tx.value::<i64>(sql, &[tenant, &entry.run_id, &entry.version])?;
-    Ok(())
+    let mut insert = BulkInsert::new(tx, "INSERT INTO superseded VALUES (ROWS)");
+    for entry in entries {
+        insert.add(&[&entry.segment.number, &entry.run_id, &entry.version])?;
+    }
+    insert.finish()
 }
 
 /// Each run that has superseded rows in the segment, with the version of those rows.
@@ -345,17 +370,28 @@ pub(crate) fn superseded_in(
     })
 }
 
-/// The segments that hold a run whose cold record is pending.
+/// A segment that holds runs whose cold records are pending.
+pub(crate) struct ColdPendingSegment {
+    pub(crate) id: SegmentId,
+    pub(crate) waiting_runs: usize,
+}
+
 pub(crate) fn segments_with_cold_pending(
     tx: &dyn Transaction,
     tenant: &Tenant,
-) -> Result<Vec<SegmentId>> {
+) -> Result<Vec<ColdPendingSegment>> {
     let sql = "
-        SELECT segment, tier, name FROM segments
-        WHERE segment IN
-            (SELECT segment FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold)
+        SELECT segment, tier, name, waiting_runs
+        FROM (SELECT segment, count(*) AS waiting_runs FROM receipts INDEXED BY receipts_owing
+              WHERE tenant = ? AND owes_cold GROUP BY segment) AS waiting
+        JOIN segments USING (segment)
         ORDER BY segment";
-    tx.rows(sql, &[tenant], read_segment_id)
+    tx.rows(sql, &[tenant], |row| {
+        Ok(ColdPendingSegment {
+            id: read_segment_id(row)?,
+            waiting_runs: row.get("waiting_runs")?,
+        })
+    })
 }
 
 pub(crate) fn count_cold_pending(tx: &dyn Transaction, tenant: &Tenant) -> Result<usize> {

@@ -79,6 +79,23 @@ pub(crate) fn hot(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<Segment>>
     tx.rows(&sql, &[tenant], read_segment)
 }
 
+/// Those of the segments with these numbers that are still listed.
+pub(crate) fn with_numbers(tx: &dyn Transaction, numbers: &[i64]) -> Result<Vec<Segment>> {
+    let sql = format!("{SELECT_SEGMENTS} WHERE segment IN (LIST)");
+    tx.rows_for_params_and_list(&sql, &[], numbers, read_segment)
+}
+
+/// The latest of the [`hot`] segments that are small enough to be merged.
+pub(crate) fn latest_small(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<Segment>> {
+    // The condition is that of the index, to the letter. Otherwise neither database uses it.
+    let sql = format!(
+        "{SELECT_SEGMENTS} INDEXED BY small_segments
+         WHERE tenant = ? AND tier <> 'cold' AND runs < 16000 AND records < 16000 AND bytes < 33554432
+         ORDER BY segment DESC LIMIT 128"
+    );
+    tx.rows(&sql, &[tenant], read_segment)
+}
+
 pub(crate) fn cold(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<Segment>> {
     cold_with_arrivals_by(tx, tenant, Time(i64::MAX))
 }
@@ -224,9 +241,7 @@ pub(crate) fn publish(tx: &dyn Transaction, tenant: &Tenant, new: &NewSegment) -
     // In key order, so that each page of the index is visited once.
     let mut entries: Vec<&RunIndexEntry> = new.entries.iter().collect();
     entries.sort_unstable_by_key(|entry| entry.run_id);
-    for entry in entries {
-        run_index::upsert(tx, tenant, entry, &id)?;
-    }
+    run_index::upsert(tx, tenant, &entries, &id)?;
     for (run_id, thread_hash) in &new.interrupted_threads {
         let sql = "INSERT INTO interrupted_threads VALUES (?, ?, ?)
                    ON CONFLICT (tenant, run_id) DO UPDATE SET thread = excluded.thread";

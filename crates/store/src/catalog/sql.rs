@@ -27,6 +27,11 @@ pub(crate) trait Transaction {
     /// the statement's error may come from a later call. The transaction fails either way.
     fn execute(&self, sql: &str, params: Params<'_>) -> Result<()>;
 
+    /// How many rows it is best to insert with one statement.
+    fn rows_per_insert(&self) -> usize {
+        1
+    }
+
     fn commit(self: Box<Self>) -> Result<()>;
 }
 
@@ -64,14 +69,31 @@ impl dyn Transaction + '_ {
         sql: &str,
         tenant: &Tenant,
         list: &[impl Param],
+        read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.rows_for_params_and_list(sql, &[tenant], list, read)
+    }
+
+    /// Like [`Self::rows_for_list`], for any placeholders before the list. `LIST` may be repeated.
+    pub(crate) fn rows_for_params_and_list<T>(
+        &self,
+        sql: &str,
+        first_params: Params<'_>,
+        list: &[impl Param],
         mut read: impl FnMut(&Row<'_>) -> Result<T>,
     ) -> Result<Vec<T>> {
         const VALUES_PER_STATEMENT: usize = 128;
 
-        let sql = sql.replace("LIST", &["?"; VALUES_PER_STATEMENT].join(", "));
+        if list.is_empty() {
+            return Ok(Vec::new());
+        }
+        let placeholders: Vec<String> = (1..=VALUES_PER_STATEMENT)
+            .map(|place| format!("?{}", first_params.len() + place))
+            .collect();
+        let sql = sql.replace("LIST", &placeholders.join(", "));
         let mut rows = Vec::new();
         for values in list.chunks(VALUES_PER_STATEMENT) {
-            let mut params: Vec<&dyn Param> = vec![tenant];
+            let mut params = first_params.to_vec();
             // The last values are repeated to fill the statement, so that only one is ever prepared.
             for value in values.iter().cycle().take(VALUES_PER_STATEMENT) {
                 params.push(value);

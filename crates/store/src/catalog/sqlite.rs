@@ -11,7 +11,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, params_from_iter};
 
 use super::FORMAT_VERSION;
-use super::database::{Catalog, Job, Lease};
+use super::database::{Catalog, Job, Lease, ShardLease};
 use super::sql::{Cells, Params, Row, RowVisitor, Transaction};
 use crate::error::{Error, Result};
 use crate::folder::CATALOG_FILE;
@@ -38,6 +38,7 @@ pub(crate) struct Sqlite {
     /// A reader never waits for a connection. It opens another if none is idle.
     idle_readers: Mutex<Vec<Connection>>,
     is_reclaim_due: AtomicBool,
+    time_under_lock: Mutex<Duration>,
 }
 
 impl Sqlite {
@@ -48,6 +49,7 @@ impl Sqlite {
             writer: Mutex::new(connect(path)?),
             idle_readers: Mutex::default(),
             is_reclaim_due: AtomicBool::new(false),
+            time_under_lock: Mutex::default(),
         }))
     }
 
@@ -95,6 +97,18 @@ impl Catalog for Sqlite {
 
     fn is_claimed(&self, _job: Job) -> Result<bool> {
         Ok(false)
+    }
+
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    fn claim_shard(self: Arc<Self>) -> Result<Option<ShardLease>> {
+        Ok(None)
+    }
+
+    fn time_under_lock(&self) -> &Mutex<Duration> {
+        &self.time_under_lock
     }
 
     fn copy_to_sqlite(&self, path: &Path) -> Result<()> {

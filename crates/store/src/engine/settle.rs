@@ -1,31 +1,35 @@
 //! Settling: moves runs from batches into segments.
 
+mod basis;
+mod families;
 mod moved_records;
+mod preparer;
+mod round;
 mod schedule;
 mod segment_builder;
 mod set_aside;
+mod shard;
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use untaken_model::{Tenant, Time};
+use untaken_model::Time;
 
-use self::segment_builder::SegmentBuilder;
+use self::round::Round;
+pub(super) use self::shard::OwnShard;
 use super::Engine;
-use super::next_version::VersionBuilder;
-use super::stored_run::StoredRun;
-use super::trace_update::RunSource;
-use super::unsettled::UnsettledRuns;
-use crate::catalog::pending::{self, PendingRun};
-use crate::catalog::tenants;
-use crate::error::{Error, FirstError, Result};
+use crate::error::{Error, Result};
 use crate::storage::{MaintenanceLock, SweepOptions};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum SettleScope {
     /// The runs that have finished or gone quiet, provided that there are enough of them or that
-    /// they have waited long enough. A server does this continually.
+    /// they have waited long enough. In a fleet, new runs are left to the servers, if any is running.
     Ready,
+    /// Like `Ready`, for a server, which does this continually. In a fleet it claims a shard of the
+    /// runs, and holds it until [`Engine::release_shard`].
+    OwnShard,
     /// Every run. This also writes all the cold records that are pending.
     All,
 }
@@ -42,16 +46,32 @@ pub struct SettleReport {
 impl Engine {
     /// A run that cannot be read stays pending. The others settle, and then its error is returned.
     pub fn settle(&self, scope: SettleScope, now: Time) -> Result<SettleReport> {
+        if scope == SettleScope::OwnShard && self.storage.catalog.is_shared() {
+            match self.settle_own_shard(now) {
+                Ok(report) => return Ok(report),
+                Err(outage @ Error::Service { .. }) => {
+                    // Other nodes may still reach the service.
+                    self.release_shard();
+                    return Err(outage);
+                }
+                // An erasure may have deleted a file that the round was reading. Only a failure under
+                // the maintenance lock is certain to be one.
+                Err(_) => self.storage.objects.backend.evict_all(),
+            }
+        }
+
         let lock = match scope {
             SettleScope::All => self.storage.lock_maintenance()?,
-            SettleScope::Ready if self.backlog.is_empty() => {
-                self.storage.collector.collect();
-                return Ok(SettleReport::default());
+            SettleScope::Ready | SettleScope::OwnShard => {
+                if self.backlog.is_empty() {
+                    self.storage.collector.collect();
+                    return Ok(SettleReport::default());
+                }
+                match self.storage.try_lock_maintenance(Duration::ZERO)? {
+                    Some(lock) => lock,
+                    None => return Ok(SettleReport::default()),
+                }
             }
-            SettleScope::Ready => match self.storage.try_lock_maintenance(Duration::ZERO)? {
-                Some(lock) => lock,
-                None => return Ok(SettleReport::default()),
-            },
         };
         let result = self.settle_with_lock(&lock, scope, now);
         if result.is_err() {
@@ -67,6 +87,16 @@ impl Engine {
         result
     }
 
+    /// Lets the other nodes of a fleet take over this node's runs at once.
+    pub fn release_shard(&self) {
+        self.own_shard.release();
+    }
+
+    /// How many versions of runs this process has settled.
+    pub fn settled_run_count(&self) -> u64 {
+        self.settled_runs.load(Ordering::Relaxed)
+    }
+
     /// Long work that holds the maintenance lock calls this between its steps, so that it does not
     /// hold up senders.
     pub(crate) fn settle_if_backlogged(&self, lock: &MaintenanceLock<'_>, now: Time) -> Result<()> {
@@ -76,73 +106,34 @@ impl Engine {
         Ok(())
     }
 
+    fn settle_own_shard(&self, now: Time) -> Result<SettleReport> {
+        let shards = self.own_shard.keep()?;
+        if self.backlog.is_empty() {
+            return Ok(SettleReport::default());
+        }
+        let round = Round {
+            engine: self,
+            scope: SettleScope::OwnShard,
+            lock: None,
+            shards,
+            now,
+        };
+        round.run()
+    }
+
     fn settle_with_lock(
         &self,
         lock: &MaintenanceLock<'_>,
         scope: SettleScope,
         now: Time,
     ) -> Result<SettleReport> {
-        self.storage.collector.collect();
-        let mut report = SettleReport::default();
-        let mut first_error = FirstError::default();
-        for tenant in &self.storage.catalog.read(tenants::list)? {
-            let mut runs = self.storage.catalog.read(|tx| pending::runs(tx, tenant))?;
-            if scope == SettleScope::Ready {
-                runs = schedule::runs_to_settle(runs, self.is_backlogged(), now);
-                if runs.is_empty() {
-                    continue;
-                }
-            }
-            for group in schedule::split_into_segments(&runs) {
-                report.runs +=
-                    self.settle_into_segment(tenant, group, scope, now, &mut first_error)?;
-            }
-            if scope == SettleScope::All {
-                first_error.record(self.cold.flush(lock, tenant, now));
-            }
-            if let Some(merged) = first_error.record(self.compact(lock, tenant)) {
-                report.merged_segments += merged;
-            }
-            first_error.record(self.ledger.flush(tenant));
-        }
-        if scope == SettleScope::All {
-            self.storage.catalog.reclaim_space()?;
-        }
-        first_error.into_result()?;
-        Ok(report)
-    }
-
-    /// Returns how many runs the new segment holds.
-    fn settle_into_segment(
-        &self,
-        tenant: &Tenant,
-        runs: &[PendingRun],
-        scope: SettleScope,
-        now: Time,
-        unreadable: &mut FirstError,
-    ) -> Result<u64> {
-        let writes_cold_now =
-            scope == SettleScope::All || self.cold.is_segment_due(tenant, runs.len(), now)?;
-        let keys = self.keyring.get_or_create(tenant)?;
-        let catalog = &self.storage.catalog;
-        let unsettled = catalog.read(|tx| UnsettledRuns::load(tx, tenant, runs))?;
-        let source = RunSource {
-            load: &|run_id| catalog.read(|tx| StoredRun::load(tx, tenant, run_id)),
-            is_wanted: &|_run_id| true,
+        let round = Round {
+            engine: self,
+            scope,
+            lock: Some(lock),
+            shards: self.own_shard.shards()?,
+            now,
         };
-
-        let mut versions = VersionBuilder::new(self, tenant, &keys);
-        let mut segment = SegmentBuilder::new(self, tenant, &keys, writes_cold_now, now)?;
-        unsettled.visit_updates(&mut versions, source, |result| {
-            // If S3 or PostgreSQL is down, the remaining runs would all fail too.
-            if let Err(outage @ Error::Service { .. }) = result {
-                return Err(outage);
-            }
-            match unreadable.record(result) {
-                Some(update) => segment.add(update),
-                None => Ok(()),
-            }
-        })?;
-        segment.commit()
+        round.run()
     }
 }

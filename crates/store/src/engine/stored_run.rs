@@ -70,9 +70,17 @@ impl StoredRun {
         tenant: &Tenant,
         runs: &[PendingRun],
     ) -> Result<Vec<Self>> {
-        runs.iter()
-            .map(|run| Self::load(tx, tenant, run.run_id))
-            .collect()
+        let run_ids: Vec<RunId> = runs.iter().map(|run| run.run_id).collect();
+        let known = run_index::known_among(tx, tenant, &run_ids)?;
+        let mut stored = Vec::new();
+        for run_id in run_ids {
+            if known.contains(&run_id) {
+                stored.push(Self::load(tx, tenant, run_id)?);
+            } else {
+                stored.push(Self::New);
+            }
+        }
+        Ok(stored)
     }
 
     pub(crate) fn entry(&self) -> Option<&RunIndexEntry> {

@@ -23,6 +23,10 @@ pub(super) struct UnsettledRuns<'p> {
 }
 
 impl<'p> UnsettledRuns<'p> {
+    pub(super) fn new(pending: &'p [PendingRun], stored: Vec<StoredRun>) -> Self {
+        Self { pending, stored }
+    }
+
     pub(super) fn load(
         tx: &dyn Transaction,
         tenant: &Tenant,
@@ -66,6 +70,15 @@ impl<'p> UnsettledRuns<'p> {
         }
         Ok(())
     }
+}
+
+/// The size of the records of the largest of these runs. `stored` has one run for each of `pending`.
+pub(super) fn largest_run_bytes(pending: &[PendingRun], stored: &[StoredRun]) -> Option<u64> {
+    let sizes = pending.iter().zip(stored).map(|(run, stored)| {
+        let settled = stored.entry().map(|entry| entry.location.payload_length);
+        run.volume().bytes + settled.unwrap_or(0)
+    });
+    sizes.max()
 }
 
 impl Engine {

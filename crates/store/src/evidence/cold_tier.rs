@@ -10,14 +10,16 @@ use std::sync::Arc;
 use untaken_model::{Run, RunId, Tenant, Time};
 use untaken_retention::cold_extract;
 
-use super::cold_writer::{self, ColdWriter};
+use super::cold_writer::{self, ColdWriter, NewColdSegment};
 use crate::access::Keyring;
 use crate::catalog::cold::{self, ColdRecord};
-use crate::catalog::{Transaction, run_index, segments};
+use crate::catalog::run_index::{self, ColdPendingSegment};
+use crate::catalog::{Transaction, segments};
 use crate::error::{Error, Result};
 use crate::format::SegmentReader;
 use crate::ledger_entry::Outbox;
 use crate::objects::SegmentId;
+use crate::parallel;
 use crate::storage::{MaintenanceLock, Storage};
 
 /// A segment is written once this many runs wait for it.
@@ -79,48 +81,42 @@ impl ColdTier {
         tenant: &Tenant,
         now: Time,
     ) -> Result<()> {
-        let mut hot_segments = self
+        let hot_segments = self
             .storage
             .catalog
             .read(|tx| run_index::segments_with_cold_pending(tx, tenant))?;
-        while !hot_segments.is_empty() {
-            self.write_one_segment(tenant, &mut hot_segments, now)?;
-        }
-        Ok(())
+        parallel::prepare_and_commit(
+            &group_by_cold_segment(&hot_segments),
+            |sources| self.copy_waiting_runs(tenant, sources, now),
+            |copy| {
+                self.storage
+                    .catalog
+                    .write(|tx| copy.commit(tx, tenant, now))
+            },
+        )
     }
 
-    /// Takes hot segments from the end of the list, until the cold segment is full.
-    fn write_one_segment(
+    fn copy_waiting_runs<'a>(
         &self,
         tenant: &Tenant,
-        hot_segments: &mut Vec<SegmentId>,
+        sources: &'a [ColdPendingSegment],
         now: Time,
-    ) -> Result<()> {
+    ) -> Result<ColdCopies<'a>> {
         let keys = self.keyring.get_or_create(tenant)?;
         let mut writer = ColdWriter::new(&self.storage.objects, tenant, &keys)?;
-        let mut copied_segments = Vec::new();
-        while writer.record_count() < FULL_SEGMENT_RUNS
-            && let Some(segment) = hot_segments.pop()
-        {
-            let (reader, mut entries) = self.storage.open_segment_with_entries(&segment)?;
+        for source in sources {
+            let (reader, mut entries) = self.storage.open_segment_with_entries(&source.id)?;
             entries.retain(|entry| entry.cold_pending);
             reader.visit_runs(entries, |entry, run| match run {
                 Some(run) => writer.add(&entry, &run, entry.last_arrival()),
                 None => Ok(()),
             })?;
-            copied_segments.push(segment);
         }
-
         let mut outbox = Outbox::new(now);
-        let cold_segment = writer.finish(&mut outbox)?;
-        self.storage.catalog.write(|tx| {
-            if let Some(cold_segment) = &cold_segment {
-                cold_segment.publish(tx, tenant, now)?;
-            }
-            for segment in &copied_segments {
-                run_index::clear_cold_pending(tx, segment)?;
-            }
-            outbox.post(tx, tenant)
+        Ok(ColdCopies {
+            sources,
+            segment: writer.finish(&mut outbox)?,
+            outbox,
         })
     }
 
@@ -208,6 +204,47 @@ impl ColdTier {
             Ok(matching_all.unwrap_or_default())
         })
     }
+}
+
+/// The cold records of the runs that waited in some hot segments.
+struct ColdCopies<'a> {
+    sources: &'a [ColdPendingSegment],
+    segment: Option<NewColdSegment>,
+    outbox: Outbox,
+}
+
+impl ColdCopies<'_> {
+    fn commit(&self, tx: &dyn Transaction, tenant: &Tenant, now: Time) -> Result<()> {
+        if let Some(segment) = &self.segment {
+            segment.publish(tx, tenant, now)?;
+        }
+        for source in self.sources {
+            run_index::clear_cold_pending(tx, &source.id)?;
+        }
+        self.outbox.post(tx, tenant)
+    }
+}
+
+/// Makes a group for each thread, if that gives segments of a good size.
+fn group_by_cold_segment(sources: &[ColdPendingSegment]) -> Vec<&[ColdPendingSegment]> {
+    let waiting_runs: usize = sources.iter().map(|source| source.waiting_runs).sum();
+    let group_count = parallel::thread_count().min(waiting_runs / GOOD_SEGMENT_RUNS);
+    let runs_per_group = waiting_runs
+        .div_ceil(group_count.max(1))
+        .min(FULL_SEGMENT_RUNS);
+
+    let mut groups = Vec::new();
+    let mut start = 0;
+    let mut runs_in_group = 0;
+    for (index, source) in sources.iter().enumerate() {
+        runs_in_group += source.waiting_runs;
+        if runs_in_group >= runs_per_group || index + 1 == sources.len() {
+            groups.push(&sources[start..=index]);
+            start = index + 1;
+            runs_in_group = 0;
+        }
+    }
+    groups
 }
 
 /// Fails if one of the runs has no cold record.

@@ -39,10 +39,6 @@ impl<'a> ColdWriter<'a> {
         })
     }
 
-    pub(super) fn record_count(&self) -> usize {
-        self.records.len()
-    }
-
     /// Adds the run's cold extract, if it has one. Its retention period counts from `arrived_at`.
     pub(crate) fn add(&mut self, entry: &RunIndexEntry, run: &Run, arrived_at: Time) -> Result<()> {
         let Some(mut extract) = cold_extract::extract(run) else {

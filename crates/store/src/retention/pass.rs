@@ -10,6 +10,7 @@ use super::cold_expiry::ColdExpiry;
 use super::hot_pass::HotPass;
 use super::{PassMode, Retention, sampling_review};
 use crate::catalog::{clock, pins, tombstones};
+use crate::engine::Candidates;
 use crate::error::{FirstError, Result};
 use crate::storage::{MaintenanceLock, SweepOptions};
 
@@ -175,7 +176,7 @@ impl Pass<'_> {
             tombstones::expire(tx, self.tenant, periods.hot.before(self.now))
         })?;
         self.first_error
-            .record(engine.compact(self.lock, self.tenant));
+            .record(engine.compact(self.lock, self.tenant, Candidates::All, self.now));
         self.first_error.record(ledger.flush(self.tenant));
 
         let was_copied = self.copy_checkpoint_if_due();

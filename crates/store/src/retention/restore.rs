@@ -9,6 +9,7 @@ use super::Retention;
 use crate::catalog::cold::{self, ColdRecord};
 use crate::catalog::run_index::RunIndexEntry;
 use crate::catalog::{segments, tombstones};
+use crate::engine::Candidates;
 use crate::engine::StoredRun;
 use crate::error::Result;
 use crate::evidence::ColdSelection;
@@ -42,7 +43,8 @@ impl Retention {
                 self.restore_from_segment(tenant, reader, records, requester, &mut report)?;
                 Ok(ControlFlow::Continue(()))
             })?;
-        self.engine.compact(&lock, tenant)?;
+        self.engine
+            .compact(&lock, tenant, Candidates::All, requester.at)?;
         self.ledger.flush(tenant)?;
         Ok(report)
     }

@@ -43,7 +43,8 @@ pub(crate) trait Collector: Send + Sync {
     /// if a running backup prevents that.
     fn delete_retired_now(&self) -> Result<bool>;
 
-    /// The lock ensures that no segment is half written, which would look like an orphan.
+    /// A half-written segment would look like an orphan. The lock ensures that there is none, apart
+    /// from those of a fleet's shards, which hold a [`BatchFence`].
     fn sweep(&self, lock: &MaintenanceLock<'_>, options: SweepOptions) -> Result<()>;
 
     /// Called when a writer opens the store.

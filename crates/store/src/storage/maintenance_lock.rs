@@ -8,11 +8,11 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::catalog::{Catalog, Job, Lease};
 use crate::error::Result;
 
-/// Only the holder of this lock may move runs between batches, segments and tiers, or delete them.
-/// A function that needs the lock takes a reference to it.
+/// While this lock is held, only its holder may change, move or delete a run that has settled. A
+/// function that needs the lock takes a reference to it.
 ///
 /// In a fleet the lock includes a lease. If that expires and another node takes over, the holder's
-/// transactions fail.
+/// transactions fail. The nodes go on settling new runs, so new segments may appear at any time.
 pub(crate) struct MaintenanceLock<'a> {
     _among_nodes: Lease,
     _among_threads: MutexGuard<'a, ()>,

@@ -1,8 +1,8 @@
-//! Leases, which let one node of a fleet do a job at a time.
+//! Holds leases, which let one node of a fleet do a job, or settle a shard, at a time.
 //!
 //! A lease expires, by the database's clock, unless its holder keeps renewing it. Each claim raises
-//! the job's epoch. Every transaction of the thread that holds a lease checks that the epoch is
-//! still its own, so a node that was paused and replaced can commit nothing.
+//! the lease's epoch. Every transaction of the thread that holds a job's lease checks that the epoch
+//! is still its own, so a node that was paused and replaced can commit nothing.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -16,54 +16,45 @@ use untaken_model::ClosedSet;
 
 use super::Postgres;
 use super::session::PostgresTransaction;
-use crate::catalog::database::{Catalog, Job, Lease};
+use crate::catalog::database::{Catalog, Job, Lease, ShardLease};
+use crate::catalog::leases::{self, Claim};
 use crate::catalog::sql::Transaction;
 use crate::error::{Conflict, Result, WithPath};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-#[derive(Clone, Copy)]
-struct Claim {
+#[derive(Clone)]
+struct ClaimedJob {
     job: Job,
-    epoch: i64,
+    claim: Claim,
 }
 
 /// For each thread of this node, the lease that it is working under.
 #[derive(Default)]
-pub(super) struct HeldLeases(Mutex<HashMap<ThreadId, Claim>>);
+pub(super) struct HeldLeases(Mutex<HashMap<ThreadId, ClaimedJob>>);
 
 impl HeldLeases {
     /// Fails if this thread held a lease and another node has since claimed the job. A claim is
     /// itself a write, so none can come between this check and the end of a write transaction.
     pub(super) fn check_still_held(&self, tx: &dyn Transaction) -> Result<()> {
-        let claim = self.0.lock().get(&thread::current().id()).copied();
-        let Some(Claim { job, epoch }) = claim else {
+        let claimed = self.0.lock().get(&thread::current().id()).cloned();
+        let Some(ClaimedJob { job, claim }) = claimed else {
             return Ok(());
         };
-        if !tx.exists(
-            "SELECT 1 FROM leases WHERE name = ? AND epoch = ?",
-            &[&job.as_str(), &epoch],
-        )? {
+        if !leases::is_latest(tx, &claim)? {
             return Err(Conflict::LeaseLost { job: job.as_str() }.into());
         }
         Ok(())
     }
 
     /// Sets this thread's lease, and returns the one that it had.
-    fn replace(&self, claim: Option<Claim>) -> Option<Claim> {
+    fn replace(&self, claimed: Option<ClaimedJob>) -> Option<ClaimedJob> {
         let thread = thread::current().id();
-        match claim {
-            Some(claim) => self.0.lock().insert(thread, claim),
+        match claimed {
+            Some(claimed) => self.0.lock().insert(thread, claimed),
             None => self.0.lock().remove(&thread),
         }
     }
-}
-
-pub(super) fn is_claimed(tx: &dyn Transaction, job: Job) -> Result<bool> {
-    tx.exists(
-        "SELECT 1 FROM leases WHERE name = ? AND expires_at >= clock_timestamp()",
-        &[&job.as_str()],
-    )
 }
 
 pub(super) fn try_claim(
@@ -71,21 +62,15 @@ pub(super) fn try_claim(
     job: Job,
     wait: Duration,
 ) -> Result<Option<Lease>> {
-    let claim_if_expired = "
-        INSERT INTO leases VALUES (?, 1, clock_timestamp() + make_interval(secs => ?))
-        ON CONFLICT (name) DO UPDATE SET epoch = leases.epoch + 1, expires_at = excluded.expires_at
-        WHERE leases.expires_at < clock_timestamp()
-        RETURNING epoch";
-    let seconds = postgres.lease_duration.as_secs_f64();
     let started = Instant::now();
     loop {
         // Look first, so that a waiting node does not keep taking the writers' lock.
         if !postgres.is_claimed(job)? {
-            let epoch = postgres
+            let claim = postgres
                 .as_catalog()
-                .write(|tx| tx.optional_value(claim_if_expired, &[&job.as_str(), &seconds]))?;
-            if let Some(epoch) = epoch {
-                let lease = RenewedLease::start(postgres, Claim { job, epoch })?;
+                .write(|tx| leases::claim(tx, job.as_str(), postgres.lease_duration))?;
+            if let Some(claim) = claim {
+                let lease = JobLease::start(postgres, ClaimedJob { job, claim })?;
                 return Ok(Some(Box::new(lease)));
             }
         }
@@ -96,46 +81,68 @@ pub(super) fn try_claim(
     }
 }
 
-/// A lease that a background thread renews until this is dropped.
-struct RenewedLease {
+pub(super) fn claim_shard(postgres: Arc<Postgres>) -> Result<ShardLease> {
+    let claim = postgres
+        .as_catalog()
+        .write(|tx| leases::claim_shard(tx, postgres.lease_duration))?;
+    Ok(ShardLease {
+        _renewal: Box::new(Renewal::start(&postgres, claim.clone())?),
+        claim,
+    })
+}
+
+struct JobLease {
     postgres: Arc<Postgres>,
     /// The lease that the thread was already working under when it claimed this one.
-    outer_claim: Option<Claim>,
-    /// Dropping the sender stops the thread.
-    renewer: Option<(SyncSender<()>, JoinHandle<()>)>,
-    /// A lease belongs to the thread that claimed it.
+    outer: Option<ClaimedJob>,
+    _renewal: Renewal,
+    /// The lease belongs to the thread that claimed it.
     _not_send: PhantomData<*const ()>,
 }
 
-impl RenewedLease {
-    fn start(postgres: Arc<Postgres>, claim: Claim) -> Result<Self> {
-        let (stop, stopped) = sync_channel(0);
-        let shared = postgres.clone();
-        let renewer = thread::Builder::new()
-            .name("lease".into())
-            .spawn(move || renew_until_stopped(&shared, claim, &stopped))
-            .with_path(&postgres.location())?;
-        let outer_claim = postgres.held_leases.replace(Some(claim));
+impl JobLease {
+    fn start(postgres: Arc<Postgres>, claimed: ClaimedJob) -> Result<Self> {
+        let renewal = Renewal::start(&postgres, claimed.claim.clone())?;
         Ok(Self {
+            outer: postgres.held_leases.replace(Some(claimed)),
             postgres,
-            outer_claim,
-            renewer: Some((stop, renewer)),
+            _renewal: renewal,
             _not_send: PhantomData,
         })
     }
 }
 
-impl Drop for RenewedLease {
+impl Drop for JobLease {
     fn drop(&mut self) {
-        self.postgres.held_leases.replace(self.outer_claim);
-        if let Some((stop, renewer)) = self.renewer.take() {
+        self.postgres.held_leases.replace(self.outer.take());
+    }
+}
+
+/// A thread that renews a lease until this is dropped. Dropping the sender stops it.
+struct Renewal(Option<(SyncSender<()>, JoinHandle<()>)>);
+
+impl Renewal {
+    fn start(postgres: &Arc<Postgres>, claim: Claim) -> Result<Self> {
+        let (stop, stopped) = sync_channel(0);
+        let shared = postgres.clone();
+        let thread = thread::Builder::new()
+            .name("lease".into())
+            .spawn(move || renew_until_stopped(&shared, &claim, &stopped))
+            .with_path(&postgres.location())?;
+        Ok(Self(Some((stop, thread))))
+    }
+}
+
+impl Drop for Renewal {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.0.take() {
             drop(stop);
-            _ = renewer.join();
+            _ = thread.join();
         }
     }
 }
 
-fn renew_until_stopped(postgres: &Postgres, claim: Claim, stopped: &Receiver<()>) {
+fn renew_until_stopped(postgres: &Postgres, claim: &Claim, stopped: &Receiver<()>) {
     // Errors are ignored. If a renewal fails the lease expires, which is safe.
     let duration = postgres.lease_duration;
     while stopped.recv_timeout(duration / 4) == Err(RecvTimeoutError::Timeout) {
@@ -145,14 +152,8 @@ fn renew_until_stopped(postgres: &Postgres, claim: Claim, stopped: &Receiver<()>
     _ = set_expiry(postgres, claim, Duration::ZERO);
 }
 
-fn set_expiry(postgres: &Postgres, claim: Claim, from_now: Duration) -> Result<()> {
-    let sql = "UPDATE leases SET expires_at = clock_timestamp() + make_interval(secs => ?)
-               WHERE name = ? AND epoch = ? RETURNING epoch";
+fn set_expiry(postgres: &Postgres, claim: &Claim, from_now: Duration) -> Result<()> {
     // No `BEGIN`: the statement commits by itself, so a node that is paused here holds no row lock.
-    let session: &dyn Transaction = &PostgresTransaction::autocommit(postgres.renewer.get()?);
-    session.exists(
-        sql,
-        &[&from_now.as_secs_f64(), &claim.job.as_str(), &claim.epoch],
-    )?;
-    Ok(())
+    let session = PostgresTransaction::autocommit(postgres.renewer.get()?);
+    leases::set_expiry(&session, claim, from_now)
 }

@@ -176,6 +176,10 @@ impl Transaction for PostgresTransaction {
         Ok(())
     }
 
+    fn rows_per_insert(&self) -> usize {
+        64
+    }
+
     fn commit(mut self: Box<Self>) -> Result<()> {
         self.run_script("COMMIT")?;
         self.needs_rollback = false;

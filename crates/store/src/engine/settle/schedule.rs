@@ -2,8 +2,11 @@
 
 use untaken_model::Time;
 
+use super::SettleScope;
+use super::families::Families;
 use crate::catalog::Volume;
 use crate::catalog::pending::PendingRun;
+use crate::parallel;
 
 const SECOND: i64 = 1_000_000_000;
 /// When a run's root span arrives, its other spans may still be on their way in other requests.
@@ -23,10 +26,22 @@ const FULL_SEGMENT: Volume = Volume {
     bytes: 512 << 20,
 };
 
-/// `runs` are in order of their first arrival.
+/// Runs are spread over cores only in segments of this size or more, which compaction leaves alone.
+const SMALLEST_PART: Volume = Volume {
+    records: 20_000,
+    bytes: 64 << 20,
+};
+/// A server that keeps up writes one good segment at a time, which takes less space than two halves.
+const SMALLEST_PART_OF_SERVER: Volume = Volume {
+    records: 32_000,
+    bytes: 128 << 20,
+};
+
+/// `runs` are in order of their first arrival. An embedded store has no shards.
 pub(super) fn runs_to_settle(
     mut runs: Vec<PendingRun>,
     is_backlogged: bool,
+    shard_count: usize,
     now: Time,
 ) -> Vec<PendingRun> {
     let is_ready = |run: &PendingRun| ready_at(run, now) <= now.0;
@@ -39,7 +54,14 @@ pub(super) fn runs_to_settle(
         .iter()
         .any(|run| ready_at(run, now) + GATHERING_TIME <= now.0);
 
-    if ready_volume.reaches(GOOD_SEGMENT) {
+    // The limit on the backlog is for the whole fleet, whose nodes gather two good segments in all.
+    let shard_count = shard_count.max(2) as u64;
+    let enough = Volume {
+        records: 2 * GOOD_SEGMENT.records / shard_count,
+        bytes: 2 * GOOD_SEGMENT.bytes / shard_count,
+    };
+
+    if ready_volume.reaches(enough) {
         runs.retain(is_ready);
     } else if is_backlogged {
         // Unfinished runs are holding up senders. The oldest settle now, and will get a new version
@@ -53,14 +75,62 @@ pub(super) fn runs_to_settle(
     runs
 }
 
-pub(super) fn split_into_segments(mut runs: &[PendingRun]) -> Vec<&[PendingRun]> {
+/// Divides the runs into groups that can be built at the same time, since each has whole families.
+pub(super) fn split_into_segments(
+    runs: &mut [PendingRun],
+    scope: SettleScope,
+) -> Vec<&[PendingRun]> {
+    let families = Families::of(runs);
+    families.bring_together(runs);
+    let total: Volume = runs.iter().map(PendingRun::volume).sum();
+    let threads = parallel::thread_count();
+
+    // The first segments are a little smaller than the later ones, so that each is committed while
+    // the next is still being built.
+    let weights: Vec<f64> = (0..count_segments(total, scope, threads))
+        .map(|index| (10 + index.min(threads - 1)) as f64)
+        .collect();
+    let total_work: f64 = runs.iter().map(work_of).sum();
+    let work_per_weight = total_work / weights.iter().sum::<f64>();
+    let mut shares = weights.iter().map(|weight| weight * work_per_weight);
+
     let mut groups = Vec::new();
-    while !runs.is_empty() {
-        let (group, rest) = runs.split_at(count_fitting_in_segment(runs));
-        groups.push(group);
-        runs = rest;
+    let mut start = 0;
+    let mut work_left = shares.next().unwrap_or(f64::INFINITY);
+    for (index, run) in runs.iter().enumerate() {
+        if work_left <= 0.0 && families.key(&runs[index - 1]) != families.key(run) {
+            groups.push(&runs[start..index]);
+            start = index;
+            work_left += shares.next().unwrap_or(f64::INFINITY);
+        }
+        work_left -= work_of(run);
+    }
+    if start < runs.len() {
+        groups.push(&runs[start..]);
     }
     groups
+}
+
+fn count_segments(total: Volume, scope: SettleScope, threads: usize) -> usize {
+    let smallest_part = match scope {
+        SettleScope::OwnShard => SMALLEST_PART_OF_SERVER,
+        SettleScope::Ready | SettleScope::All => SMALLEST_PART,
+    };
+    let fewest = (ratio(total, FULL_SEGMENT).ceil() as usize).max(1);
+    let most = ratio(total, smallest_part) as usize;
+    fewest.next_multiple_of(threads).min(most).max(fewest)
+}
+
+/// How many times `volume` has the records or the bytes of `unit`, whichever is more.
+fn ratio(volume: Volume, unit: Volume) -> f64 {
+    let by_records = volume.records as f64 / unit.records as f64;
+    by_records.max(volume.bytes as f64 / unit.bytes as f64)
+}
+
+/// A rough measure of the time that the run takes to settle. It is never zero.
+fn work_of(run: &PendingRun) -> f64 {
+    let volume = run.volume();
+    1.0 + volume.records as f64 + volume.bytes as f64 / 4096.0
 }
 
 /// When the run becomes ready to settle, in nanoseconds since the epoch.

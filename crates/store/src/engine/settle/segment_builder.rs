@@ -1,11 +1,14 @@
 //! Gathers the runs that settle together, and commits them in one transaction.
 
+use std::sync::atomic::Ordering;
+
 use untaken_assembly::split::Routes;
 use untaken_model::{RunId, Tenant, Time};
 use untaken_privacy::Keys;
 use untaken_retention::aggregates::AggregateDelta;
 use untaken_retention::{RecordCounts, RemovalReason, cold_extract};
 
+use super::basis::Basis;
 use super::moved_records::MovedRecords;
 use crate::catalog::forwards::{self, QueuedRun};
 use crate::catalog::pending::{self, PendingRun};
@@ -15,7 +18,7 @@ use crate::catalog::{Transaction, Volume, aggregates, routes, run_index, tenants
 use crate::engine::Engine;
 use crate::engine::stored_run::StoredRun;
 use crate::engine::trace_update::{RunUpdate, TraceUpdate};
-use crate::error::Result;
+use crate::error::{Conflict, Error, Result};
 use crate::evidence::{ColdWriter, NewColdSegment, new_governance_events};
 use crate::format::SegmentWriter;
 use crate::ledger_entry::Outbox;
@@ -33,10 +36,19 @@ pub(super) struct SegmentBuilder<'a> {
     changes: CatalogChanges<'a>,
 }
 
+/// New segments whose objects have been written, and which the catalog does not list yet.
+pub(super) struct PreparedSegment<'a> {
+    engine: &'a Engine,
+    hot: Option<NewSegment>,
+    cold: Option<NewColdSegment>,
+    changes: CatalogChanges<'a>,
+}
+
 /// What the transaction does, apart from listing the new segments.
 struct CatalogChanges<'a> {
     tenant: &'a Tenant,
     now: Time,
+    basis: Basis,
     /// The runs whose chunks stop being pending.
     consumed: Vec<&'a PendingRun>,
     /// The stored versions that the new segment replaces.
@@ -73,6 +85,7 @@ impl<'a> SegmentBuilder<'a> {
         let changes = CatalogChanges {
             tenant,
             now,
+            basis: Basis::default(),
             consumed: Vec::new(),
             replaced: Vec::new(),
             rerouted: Vec::new(),
@@ -121,6 +134,7 @@ impl<'a> SegmentBuilder<'a> {
     fn add_run(&mut self, update: RunUpdate) -> Result<()> {
         let changes = &mut self.changes;
         let stored = update.stored;
+        changes.basis.add(update.run_id, &stored);
         if let Some(routes) = update.new_routes {
             changes.rerouted.push(Rerouted {
                 trace_id: update.run_id,
@@ -171,35 +185,92 @@ impl<'a> SegmentBuilder<'a> {
         self.hot.add(next.entry, next.run, payloads)
     }
 
-    /// Returns how many runs the new hot segment holds.
-    pub(super) fn commit(mut self) -> Result<u64> {
+    /// Writes the new segments' objects. This changes nothing in the catalog.
+    pub(super) fn finish(mut self) -> Result<PreparedSegment<'a>> {
         let storage = &self.engine.storage;
         let hot = self.hot.finish()?;
         let cold = self.cold.finish(&mut self.changes.outbox)?;
         if let Some(hot) = &hot {
             storage.table_files.trust_new_segment(&storage.objects, hot);
         }
-        let consumed: Volume = self.changes.consumed.iter().map(|run| run.volume()).sum();
         // In key order, so that each page of the catalog's index is visited once.
         self.changes.consumed.sort_unstable_by_key(|run| run.run_id);
+        self.changes.basis.sort();
+        Ok(PreparedSegment {
+            engine: self.engine,
+            hot,
+            cold,
+            changes: self.changes,
+        })
+    }
+}
+
+impl PreparedSegment<'_> {
+    pub(super) fn has_only_new_runs(&self) -> bool {
+        self.changes.basis.has_only_new_runs()
+    }
+
+    /// The numbers of the segments that hold the versions which this one replaces.
+    pub(super) fn superseded_in(&self) -> impl Iterator<Item = i64> {
+        let entries = self.changes.replaced.iter().filter_map(StoredRun::entry);
+        entries.map(|entry| entry.segment.number)
+    }
+
+    /// Returns how many runs the new hot segment holds. The transaction begins with `check`. It fails
+    /// with [`Conflict::Overtaken`] if one of the runs has changed since it was read.
+    pub(super) fn commit(
+        mut self,
+        check: impl FnOnce(&dyn Transaction) -> Result<()>,
+    ) -> Result<u64> {
+        let storage = &self.engine.storage;
+        let consumed: Volume = self.changes.consumed.iter().map(|run| run.volume()).sum();
 
         let mut empty_cold_segments = Vec::new();
-        let empty_batches = storage.catalog.write(|tx| {
+        let result = storage.catalog.write(|tx| {
+            check(tx)?;
+            self.changes.take_pending(tx)?;
             empty_cold_segments = self.changes.apply_moves(tx)?;
-            self.changes.apply(tx, hot.as_ref(), cold.as_ref())?;
+            self.changes
+                .apply(tx, self.hot.as_ref(), self.cold.as_ref())?;
             pending::delete_empty_batches(tx)
-        })?;
+        });
+        if let Err(Error::Conflict(Conflict::Overtaken | Conflict::Swept)) = &result
+            && let Some(hot) = &self.hot
+        {
+            // They may hold a run that has been erased meanwhile, so they cannot wait for a sweep.
+            let objects = &storage.objects;
+            let paths = [objects.tables_path(&hot.id), objects.payloads_path(&hot.id)];
+            objects.backend.delete(&paths)?;
+        }
+        let empty_batches = result?;
+
         self.engine.backlog.subtract(consumed);
         storage.retire_batches(&empty_batches);
         for segment in &empty_cold_segments {
             let tables = storage.objects.tables_path(segment);
             storage.collector.retire(vec![tables]);
         }
-        Ok(hot.map_or(0, |segment| segment.entries.len() as u64))
+        let run_count = self.hot.map_or(0, |segment| segment.entries.len() as u64);
+        self.engine
+            .settled_runs
+            .fetch_add(run_count, Ordering::Relaxed);
+        Ok(run_count)
     }
 }
 
 impl CatalogChanges<'_> {
+    /// Deletes the chunks, provided that the runs are as they were read.
+    fn take_pending(&self, tx: &dyn Transaction) -> Result<()> {
+        if !self.basis.is_current(tx, self.tenant)? {
+            return Err(Conflict::Overtaken.into());
+        }
+        let were_all_pending = pending::delete_runs(tx, self.tenant, &self.consumed)?;
+        if !were_all_pending {
+            return Err(Conflict::Overtaken.into());
+        }
+        Ok(())
+    }
+
     /// What splitting traces needs. Returns the cold segments that have no record left.
     fn apply_moves(&mut self, tx: &dyn Transaction) -> Result<Vec<SegmentId>> {
         let tenant = self.tenant;
@@ -219,13 +290,9 @@ impl CatalogChanges<'_> {
         cold: Option<&NewColdSegment>,
     ) -> Result<()> {
         let tenant = self.tenant;
-        for stored in self.replaced {
-            if let Some(entry) = stored.entry() {
-                run_index::supersede(tx, tenant, entry)?;
-            }
-            if let Some(tombstone) = stored.tombstone() {
-                tombstones::delete(tx, tenant, tombstone.run_id)?;
-            }
+        run_index::supersede(tx, self.replaced.iter().filter_map(StoredRun::entry))?;
+        for tombstone in self.replaced.iter().filter_map(StoredRun::tombstone) {
+            tombstones::delete(tx, tenant, tombstone.run_id)?;
         }
         if let Some(hot) = hot {
             segments::publish(tx, tenant, hot)?;
@@ -235,9 +302,6 @@ impl CatalogChanges<'_> {
         }
         for tombstone in &self.tombstones {
             tombstones::insert(tx, tenant, tombstone)?;
-        }
-        for chunk in self.consumed.iter().flat_map(|run| &run.chunks) {
-            pending::delete_chunk(tx, tenant, chunk)?;
         }
         for run in &self.to_forward {
             forwards::enqueue(tx, tenant, run)?;

@@ -38,7 +38,7 @@ impl Engine {
         let mut segment = SegmentBuilder::new(self, tenant, &keys, writes_cold_now, now)?;
         let consumed = Vec::new();
         segment.add(TraceUpdate { consumed, runs })?;
-        segment.commit()?;
+        segment.finish()?.commit(|_tx| Ok(()))?;
         Ok(())
     }
 }
