@@ -13,6 +13,7 @@ mod rules;
 mod signal;
 mod subject_text;
 mod tool_name;
+mod watch;
 mod wording;
 mod writes;
 
@@ -23,5 +24,6 @@ pub use rank::{is_finding, list_order, more_serious_effect, rank};
 pub use rules::{can_have_signals, signals_of};
 pub use signal::{Signal, SignalKind, Subject};
 pub use subject_text::without_values;
+pub use watch::{CheckOutcome, RuleCheck, RunChecks, SessionCheck, WatchError, WatchFault, WatchedRule, WatchedRules};
 pub use wording::title;
 pub use writes::{effective_writes, once_only_writes};

@@ -72,6 +72,20 @@ pub struct Signal {
 }
 
 impl Signal {
+    /// A signal of the watched rule with this name.
+    pub fn violation(rule: Text, span_id: Option<SpanId>, effect: Effect) -> Self {
+        Self {
+            subject: Subject {
+                kind: SignalKind::RuleViolation,
+                name: rule,
+                detail: None,
+            },
+            span_id,
+            effect,
+            times: 1,
+        }
+    }
+
     /// A signal whose subject is the action's tool.
     pub fn on_action(kind: SignalKind, action: &Action, detail: Option<&str>) -> Self {
         // A name from code is kept as it is, so that a rule can be drafted for the tool.

@@ -4,6 +4,7 @@
 mod asked;
 mod checked_run;
 mod known_tools;
+mod outcome;
 mod rule_checker;
 mod rule_counts;
 
@@ -13,6 +14,7 @@ use untaken_stats::Unit;
 pub use self::asked::{AskedRun, ChangedChoice, EarlierTurns};
 use self::checked_run::CheckedRun;
 use self::known_tools::KnownTools;
+pub use self::outcome::{RunOutcome, RunVerdict};
 use self::rule_checker::RuleChecker;
 use self::rule_counts::Coverage;
 use crate::expression::{EarlierActions, Expression, ReferencedNames, Scope};

@@ -22,7 +22,7 @@ pub mod starter;
 mod undetermined;
 
 pub use self::form::{FlipOutcome, RunFlips};
-pub use self::gate::{AskedRun, ChangedChoice, EarlierTurns, FailureCounts, Gate};
+pub use self::gate::{AskedRun, ChangedChoice, EarlierTurns, FailureCounts, Gate, RunOutcome, RunVerdict};
 pub use self::parse_error::ParseError;
 pub use self::pseudonyms::Pseudonyms;
 pub use self::report::{

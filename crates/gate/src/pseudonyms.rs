@@ -28,6 +28,15 @@ impl Pseudonyms {
         self.resolve_id(&mut run.overview.user_id);
     }
 
+    /// False if [`Self::resolve`] would leave the run as it is.
+    pub fn would_resolve(&self, run: &Run) -> bool {
+        let overview = &run.overview;
+        [&overview.session, &overview.thread, &overview.user_id]
+            .into_iter()
+            .flatten()
+            .any(|id| self.texts_by_pseudonym.contains_key(id))
+    }
+
     fn resolve_id(&self, stored_id: &mut Option<Text>) {
         if let Some(id) = stored_id
             && let Some(text) = self.texts_by_pseudonym.get(id)

@@ -122,6 +122,28 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn max_rate(&self) -> Option<f64> {
+        self.max_rate
+    }
+
+    /// True if no recorded run can keep or break the rule.
+    pub fn needs_replay(&self) -> bool {
+        self.form.is_about_flips()
+    }
+
+    /// True if the rule can depend on the earlier runs of a session.
+    pub fn looks_back(&self) -> bool {
+        self.properties.reads_earlier_turns || self.references_any(&["earlier"])
+    }
+
+    pub fn has_expression(&self) -> bool {
+        self.expressions().next().is_some()
+    }
+
     /// The rule's `when` and `require`, as far as it has them.
     pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.when.iter().chain(self.form.expression())

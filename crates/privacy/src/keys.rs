@@ -68,6 +68,10 @@ impl Keys {
         }
     }
 
+    pub fn tenant(&self) -> &Tenant {
+        &self.tenant
+    }
+
     /// Returns the 48-bit keyed hash that pseudonyms, summaries and the search index use.
     ///
     /// The hash ignores case, a leading `#`, and the punctuation of a phone or card number, so that

@@ -1,4 +1,5 @@
-//! The work that a server does unasked: settling, retention, forwarding, and keeping up with a fleet.
+//! The work that a server does unasked: settling, retention, watching, forwarding, the webhook, and
+//! keeping up with a fleet.
 //!
 //! Each task has a thread of its own, so that none waits for another, and so that settling's caches
 //! and its allocator's pages stay warm.
@@ -13,19 +14,26 @@ use tokio_util::sync::CancellationToken;
 use untaken_service::{Failure, Service, now};
 use untaken_store::{CATCH_UP_INTERVAL, SettleScope};
 
-use crate::App;
 use crate::forward::Forwarder;
+use crate::notify::Notifier;
+use crate::{App, Destinations};
 
 /// How often a thread looks for work that is due.
 const TICK: Duration = Duration::from_millis(200);
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 const FORWARD_INTERVAL: Duration = Duration::from_secs(1);
+const WEBHOOK_INTERVAL: Duration = Duration::from_secs(1);
+/// Each step of watching has a fixed cost that grows with the store. A pause of this many times the
+/// last step keeps that to a small share of one core.
+const WATCH_PAUSE_FACTOR: u32 = 9;
+const MIN_WATCH_PAUSE: Duration = Duration::from_secs(1);
+const MAX_WATCH_PAUSE: Duration = Duration::from_secs(60);
 const SETTINGS_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The threads end after `shutdown` is cancelled.
 pub(crate) fn start(
     app: &Arc<App>,
-    forwarder: Option<Forwarder>,
+    destinations: Destinations,
     shutdown: &CancellationToken,
 ) -> io::Result<Vec<JoinHandle<()>>> {
     let mut threads = Threads {
@@ -40,7 +48,21 @@ pub(crate) fn start(
         upkeep.settle_if_due(app);
     })?;
 
-    if let Some(forwarder) = forwarder {
+    let mut watching = Watching {
+        schedule: Schedule::due_now(),
+        shutdown: shutdown.clone(),
+    };
+    threads.spawn("watch", TICK, move |app| watching.check_if_due(app))?;
+
+    if let Some(webhook) = destinations.webhook {
+        let mut notifying = Notifying {
+            notifier: Notifier::new(webhook, shutdown.clone()),
+            schedule: Schedule::due_now(),
+        };
+        threads.spawn("webhook", TICK, move |app| notifying.notify_if_due(app))?;
+    }
+
+    if let Some(forwarder) = destinations.forwarder {
         let mut forwarding = Forwarding {
             forwarder,
             schedule: Schedule::due_now(),
@@ -150,6 +172,64 @@ impl Upkeep {
         }
         self.logged_warnings = warnings;
         Ok(())
+    }
+}
+
+struct Watching {
+    schedule: Schedule,
+    shutdown: CancellationToken,
+}
+
+impl Watching {
+    fn check_if_due(&mut self, app: &App) {
+        if !self.schedule.is_due() {
+            return;
+        }
+        match self.check_all_due(app) {
+            Ok(last_step) => {
+                let pause = last_step * WATCH_PAUSE_FACTOR;
+                self.schedule
+                    .postpone(pause.clamp(MIN_WATCH_PAUSE, MAX_WATCH_PAUSE));
+            }
+            Err(failure) => {
+                report_failure("watching", &failure, &app.metrics.watch_failures);
+                self.schedule.postpone(RETRY_DELAY);
+            }
+        }
+    }
+
+    /// Returns how long the last step took.
+    fn check_all_due(&self, app: &App) -> Result<Duration, Failure> {
+        let mut last_step = Duration::ZERO;
+        while !self.shutdown.is_cancelled() {
+            let started = Instant::now();
+            if !app.service.check_watched_rules(SettleScope::Ready)? {
+                break;
+            }
+            last_step = started.elapsed();
+        }
+        Ok(last_step)
+    }
+}
+
+struct Notifying {
+    notifier: Notifier,
+    schedule: Schedule,
+}
+
+impl Notifying {
+    fn notify_if_due(&mut self, app: &App) {
+        if !self.schedule.is_due() {
+            return;
+        }
+        let failures = &app.metrics.webhook_failures;
+        if let Err(failure) = self
+            .notifier
+            .send_all(&app.service.store().findings, failures)
+        {
+            report_failure("sending findings", &failure, failures);
+        }
+        self.schedule.postpone(WEBHOOK_INTERVAL);
     }
 }
 

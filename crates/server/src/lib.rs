@@ -10,7 +10,7 @@
 //! | `admission` | Bound the memory and the threads that ingest holds |
 //! | `otlp`, `grpc`, `export`, `refused_body`, `platforms`, `opa` | Receive telemetry |
 //! | `api`, `openapi`, `web`, `metrics`, `failure` | Answer programs, browsers and Prometheus |
-//! | `background`, `forward` | Settle, apply retention, and forward runs |
+//! | `background`, `forward`, `notify` | Settle, apply retention, forward runs, and tell the webhook of findings |
 
 mod access;
 mod admission;
@@ -24,6 +24,7 @@ mod grpc;
 mod headers;
 mod listener;
 mod metrics;
+mod notify;
 mod opa;
 mod openapi;
 mod otlp;
@@ -34,7 +35,7 @@ mod web;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::routing::get;
 use axum::{Json, Router};
@@ -43,6 +44,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use untaken_service::{Failure, Service};
 use untaken_store::{Scope, SettleScope};
+use untaken_webhook::Webhook;
 
 use self::access::Secrets;
 pub use self::access::{TENANT_HEADER, link_secret};
@@ -66,6 +68,14 @@ struct App {
     secrets: Secrets,
     admission: Admission,
     metrics: Metrics,
+    has_webhook: bool,
+}
+
+/// Where a server sends anything unasked.
+#[derive(Default)]
+pub struct Destinations {
+    pub forwarder: Option<Forwarder>,
+    pub webhook: Option<Webhook>,
 }
 
 /// Serves until `stop` resolves. Then it answers the requests that are under way, and settles everything.
@@ -75,13 +85,14 @@ pub async fn serve(
     service: Service,
     listeners: Vec<Listener>,
     folder_secret: String,
-    forwarder: Option<Forwarder>,
+    destinations: Destinations,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Failure> {
     let app = Arc::new(App {
         secrets: Secrets::new(&folder_secret),
         admission: Admission::new(service.limits()),
         metrics: Metrics::default(),
+        has_webhook: destinations.webhook.is_some(),
         service,
     });
 
@@ -92,7 +103,7 @@ pub async fn serve(
         listener_tasks.push(tokio::spawn(listener.serve(context.clone())));
     }
     let background_threads =
-        background::start(&app, forwarder, &shutdown).map_err(Failure::unavailable)?;
+        background::start(&app, destinations, &shutdown).map_err(Failure::unavailable)?;
 
     stop.await;
     shutdown.cancel();
@@ -132,5 +143,10 @@ fn finish_background_work(service: &Service, threads: Vec<JoinHandle<()>>) -> Re
         service.store().engine.release_shard();
         return Ok(());
     }
-    service.settle(SettleScope::All)
+    service.settle(SettleScope::All)?;
+
+    // What is left of a long recheck goes on at the next start.
+    let deadline = Instant::now() + DRAIN_TIMEOUT;
+    while Instant::now() < deadline && service.check_watched_rules(SettleScope::All)? {}
+    Ok(())
 }

@@ -1,9 +1,10 @@
 //! `/metrics`, for Prometheus. Each scrape builds its series anew, from the store and from the
 //! counters here.
 //!
-//! The number of series is bounded: a label is either a member of a closed set or a workflow's name,
-//! and the aggregates cap those.
+//! The number of series is bounded: a label is either a member of a closed set or the name of a
+//! watched rule or of a workflow, and the aggregates cap those.
 
+mod findings;
 mod health;
 mod registry;
 mod runs;
@@ -17,6 +18,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use parking_lot::Mutex;
 use untaken_service::{Failure, FailureKind, Service, now};
+use untaken_store::NoticeCounts;
 
 use self::health::StoreHealth;
 use self::registry::Registry;
@@ -31,6 +33,8 @@ const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 pub(crate) struct Metrics {
     pub(crate) settle_failures: AtomicU64,
     pub(crate) upkeep_failures: AtomicU64,
+    pub(crate) watch_failures: AtomicU64,
+    pub(crate) webhook_failures: AtomicU64,
     pub(crate) forward_failures: AtomicU64,
     pub(crate) forward_dropped_spans: AtomicU64,
     accepted_exports: AtomicU64,
@@ -73,15 +77,27 @@ fn render(app: &App, service: &Service) -> Result<String, Failure> {
     let totals = store.engine.totals(tenant)?;
     let store_health = StoreHealth {
         records,
+        oldest_pending_arrival: store.engine.oldest_pending_arrival(tenant)?,
         unforwarded_runs: store.engine.count_unforwarded(tenant)?,
         pending_changes: store.settings.pending_changes(now())?,
         is_backlogged: store.engine.is_backlogged(),
     };
+    let listed_findings = store.findings.list(tenant, now())?;
+    let unchecked_turns = store.engine.count_unchecked_turns(tenant)?;
+    let notices = if app.has_webhook {
+        store.findings.notice_counts(tenant)?
+    } else {
+        NoticeCounts::default()
+    };
+    let watch = store.settings.watch();
 
     let registry = Registry::default();
     health::register_process(&registry, &app.metrics, app.admission.reserved_bytes())
         .and_then(|()| health::register_store(&registry, &store_health))
         .and_then(|()| runs::register(&registry, tenant, &totals, &mut run_counts))
+        .and_then(|()| findings::register_findings(&registry, &listed_findings))
+        .and_then(|()| findings::register_webhook(&registry, notices))
+        .and_then(|()| findings::register_watched_rules(&registry, tenant, &watch, unchecked_turns))
         .and_then(|()| registry.encode())
         .map_err(Failure::unavailable)
 }

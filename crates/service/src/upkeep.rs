@@ -12,6 +12,18 @@ impl Service {
         Ok(())
     }
 
+    /// Does one step of the checks of watched rules that settling leaves for later. Returns false if
+    /// none was due.
+    pub fn check_watched_rules(&self, scope: SettleScope) -> Result<bool, Failure> {
+        Ok(self.store.engine.check_watched_rules(scope, now())?)
+    }
+
+    /// Does all of those checks, without waiting for turns that may still arrive.
+    pub fn finish_watched_checks(&self) -> Result<(), Failure> {
+        while self.check_watched_rules(SettleScope::All)? {}
+        Ok(())
+    }
+
     /// Applies to stored runs the effects and the prices that were added to the settings.
     pub fn revise(&self) -> Result<RevisionReport, Failure> {
         let request = RevisionRequest {

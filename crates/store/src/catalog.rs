@@ -17,6 +17,7 @@ pub(crate) mod leases;
 pub(crate) mod ledger;
 pub(crate) mod ledger_pages;
 pub(crate) mod listing;
+pub(crate) mod notices;
 pub(crate) mod pending;
 pub(crate) mod pins;
 pub(crate) mod postgres;
@@ -33,6 +34,7 @@ pub(crate) mod tokens;
 pub(crate) mod tombstones;
 pub(crate) mod usage;
 mod volume;
+pub(crate) mod watch;
 
 pub(crate) use self::database::{Catalog, Job, Lease, ShardLease};
 pub(crate) use self::sql::{Transaction, to_json};

@@ -22,6 +22,7 @@ mod snapshot;
 mod stored_run;
 mod trace_update;
 mod unsettled;
+mod watch;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -122,6 +123,13 @@ impl Engine {
         self.storage
             .catalog
             .read(|tx| tenants::record_counts(tx, tenant))
+    }
+
+    /// When the tenant's oldest pending record arrived.
+    pub fn oldest_pending_arrival(&self, tenant: &Tenant) -> Result<Option<Time>> {
+        self.storage
+            .catalog
+            .read(|tx| pending::oldest_arrival(tx, tenant))
     }
 
     pub(crate) fn reload_backlog(&self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Findings, as the store's users see them. Only runs that have settled are in them.
 
 mod listing;
+mod notices;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use foldhash::HashMap;
 use untaken_findings::{Finding, FindingId, FindingRun, FindingState, SignalKind, list_order};
 use untaken_model::{RunId, Tenant, Time};
 
+pub use self::notices::{Delivery, NoticeQueue};
 use crate::catalog::findings::{self, StoredFinding, StoredState};
 use crate::catalog::{Transaction, signals};
 use crate::error::{Error, Result};

@@ -33,6 +33,7 @@ mod objects;
 mod parallel;
 mod random;
 mod retention;
+mod session_key;
 mod settings;
 mod signals;
 mod storage;
@@ -49,6 +50,7 @@ use untaken_retention::RetentionSections;
 
 pub use self::access::{Keyring, NewToken, Scope, Token, Tokens, new_secret};
 pub use self::catalog::aggregates::Total;
+pub use self::catalog::notices::{Notice, NoticeCounts};
 pub use self::engine::{
     AppendReport, DuplicateCheck, Engine, HotFile, MissingTurns, Reading, ScanOptions, ScanPermit,
     ScanPurpose, ScannedRun, SessionTurn, SettleReport, SettleScope, Snapshot,
@@ -56,7 +58,7 @@ pub use self::engine::{
 pub use self::error::{Conflict, Error, Refusal, Result};
 use self::evidence::ColdTier;
 pub use self::evidence::{ALL_TIME, ColdSelection, Ledger, bundle};
-pub use self::findings::Findings;
+pub use self::findings::{Delivery, Findings, NoticeQueue};
 pub use self::fleet::{CATCH_UP_INTERVAL, Fleet};
 pub use self::folder::{
     OpenMode, ServerAddress, has_embedded_store, is_in_use, server_address, was_ever_a_store,
@@ -71,7 +73,7 @@ pub use self::retention::{
     EraseReport, EraseRequest, ErasedRun, PassMode, Progress, RestoreReport, Retention,
     RevisionRequest,
 };
-pub use self::settings::Settings;
+pub use self::settings::{CheckCounts, Settings, Watch};
 use self::storage::Storage;
 
 #[derive(Clone, Default)]
@@ -84,6 +86,9 @@ pub struct Options {
     pub rules: RuleSections,
     /// Recorded in the same way as `rules`.
     pub retention: RetentionSections,
+    /// The texts of the files of rules that runs are checked against as they settle. A writer
+    /// records them, and with `None` the recorded ones apply.
+    pub watched_rules: Option<Vec<String>>,
     pub limits: Limits,
     /// If set, the data is in the fleet's services and the folder holds only this node's key and lock.
     pub fleet: Option<Fleet>,
@@ -125,6 +130,11 @@ impl Store {
             options.rules,
             options.retention,
         )?);
+        if mode == OpenMode::Write
+            && let Some(file_texts) = options.watched_rules
+        {
+            settings.set_watched_rules(file_texts)?;
+        }
         let tokens = Arc::new(Tokens::new(storage.clone()));
         let ledger = Arc::new(match options.fleet {
             None => Ledger::in_folder(storage.clone(), keyring.clone(), tokens.clone()),

@@ -4,6 +4,7 @@
 //! owner confirms it.
 
 mod stored;
+mod watch;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use untaken_model::Time;
 use untaken_retention::{PendingChanges, RetentionConfig, RetentionSections};
 
 pub(crate) use self::stored::{PendingRevision, StoredSettings};
+pub use self::watch::{CheckCounts, Watch};
 use crate::catalog::{Transaction, clock};
 use crate::error::Result;
 use crate::folder::OpenMode;
@@ -50,6 +52,10 @@ impl Settings {
 
     pub fn rules(&self) -> Arc<Rules> {
         self.current().rules.clone()
+    }
+
+    pub fn watch(&self) -> Arc<Watch> {
+        self.current().watch.clone()
     }
 
     /// The retention configuration that is in force.
@@ -102,6 +108,18 @@ impl Settings {
         self.update(with_changes)
     }
 
+    /// Records the texts of the files of rules to watch. The caller has checked that they parse.
+    pub fn set_watched_rules(&self, file_texts: Vec<String>) -> Result<()> {
+        let watch = Watch::new(file_texts);
+        if self.storage.catalog.read(|tx| watch.is_saved(tx))? {
+            return Ok(());
+        }
+        self.update(|tx| {
+            watch.save(tx)?;
+            StoredSettings::load(tx)
+        })
+    }
+
     /// Puts the settings that would delete stored runs sooner into force.
     pub fn confirm_retention(&self) -> Result<()> {
         self.update(|tx| {
@@ -122,7 +140,7 @@ impl Settings {
     pub fn reload(&self) -> Result<()> {
         let _refreshing = self.refreshing.lock();
         let loaded = self.storage.catalog.read(StoredSettings::load)?;
-        *self.current.write() = loaded.into();
+        self.put_in_force(loaded);
         Ok(())
     }
 
@@ -143,7 +161,16 @@ impl Settings {
         })?;
         // Saving has written a new checksum.
         saved.is_damaged = false;
-        *self.current.write() = saved.into();
+        self.put_in_force(saved);
         Ok(())
+    }
+
+    fn put_in_force(&self, mut settings: StoredSettings) {
+        let mut current = self.current.write();
+        // It has the parsed rules, and the counts of their checks.
+        if settings.watch.has_same_rules_as(&current.watch) {
+            settings.watch = current.watch.clone();
+        }
+        *current = settings.into();
     }
 }

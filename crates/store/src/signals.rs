@@ -6,7 +6,9 @@
 
 mod delta;
 mod reader;
+mod watched;
 mod writer;
 
 pub(crate) use self::delta::{SignalDelta, remove_runs};
 pub(crate) use self::reader::{RunRows, RunSignals, SignalReader};
+pub(crate) use self::watched::{Violations, WatchDelta, WatchedRun, replace_look_back_violations};

@@ -212,7 +212,7 @@ impl Receiver for Collector<'_> {
 }
 
 /// The keys are fixed, so that hashes and pseudonyms are the same each time that a test runs.
-fn test_keys() -> Keys {
+pub fn test_keys() -> Keys {
     Keys::new(Tenant::default(), &[1; 32], &[2; 32])
 }
 

@@ -125,6 +125,14 @@ impl Backend {
         Ok(())
     }
 
+    /// Checks the runs of a local store against the watched rules that settling has left.
+    pub(crate) fn finish_watched_checks(&self) -> Result {
+        if let Self::Local(service, _) = self {
+            service.finish_watched_checks()?;
+        }
+        Ok(())
+    }
+
     /// Applies new effects and prices to the runs of a local store. A server does so by itself.
     pub(crate) fn revise(&self) -> Result {
         if let Self::Local(service, _) = self {

@@ -1,5 +1,8 @@
 //! Reads the configuration file.
 
+mod secrets;
+mod watch;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +16,7 @@ use untaken_server::ForwardConfig;
 use untaken_service::EndpointConfig;
 use untaken_store::{Fleet, Options};
 
+use self::watch::WatchSection;
 use crate::error::{CliError, Result};
 
 #[derive(Default)]
@@ -20,6 +24,18 @@ pub(crate) struct Config {
     pub(crate) store_options: Options,
     pub(crate) forward: Option<ForwardConfig>,
     pub(crate) models: BTreeMap<String, EndpointConfig>,
+    pub(crate) watch: Option<WatchSection>,
+}
+
+impl Config {
+    /// For a command that records the configuration. No other needs the files of watched rules.
+    pub(crate) fn options_with_watched_rules(&self) -> Result<Options> {
+        let mut options = self.store_options.clone();
+        if let Some(watch) = &self.watch {
+            options.watched_rules = Some(watch.read_rules()?);
+        }
+        Ok(options)
+    }
 }
 
 /// The file as the user writes it.
@@ -38,14 +54,17 @@ struct ConfigFile {
     ledger: Option<CheckpointConfig>,
     fleet: Option<Fleet>,
     forward: Option<ForwardConfig>,
+    watch: Option<WatchSection>,
     models: BTreeMap<String, EndpointConfig>,
 }
 
 pub(crate) fn load(path: &Path) -> Result<Config> {
     let bytes = std::fs::read(path).map_err(|error| CliError::in_file(path, error))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let mut file: ConfigFile = toml::from_str(&text)
-        .map_err(|error| CliError::in_text(path.display(), &text, error.into()))?;
+    let mut file: ConfigFile = toml::from_str(&text).map_err(|error| {
+        let error = secrets::hide_in_error(error.into());
+        CliError::in_text(path.display(), &secrets::hide_in_file(&text), error)
+    })?;
 
     if let Some(fleet) = &file.fleet
         && fleet.ballista.is_some()
@@ -73,6 +92,9 @@ impl ConfigFile {
             // The store records this path, and other processes read it from other folders.
             *checkpoints = std::path::absolute(config_folder.join(&checkpoints))?;
         }
+        if let Some(watch) = &mut self.watch {
+            watch.resolve_paths(config_folder);
+        }
         if let Some(forward) = &mut self.forward
             && let Some(ca_file) = &mut forward.ca_file
         {
@@ -96,6 +118,7 @@ impl ConfigFile {
                 pin: self.pin,
                 ledger: self.ledger,
             },
+            watched_rules: None,
             limits: self.limits,
             fleet: self.fleet,
             forwards: self.forward.is_some(),
@@ -105,6 +128,7 @@ impl ConfigFile {
             store_options,
             forward: self.forward,
             models: self.models,
+            watch: self.watch,
         }
     }
 }

@@ -5,6 +5,7 @@ use untaken_stats::Tally;
 
 use super::checked_run::CheckedRun;
 use super::known_tools::KnownTools;
+use super::outcome::{RunOutcome, RunVerdict};
 use super::rule_counts::{Coverage, RuleCounts};
 use crate::expression::{Expression, Scope, StepKind};
 use crate::form::{ApprovalRequestEffect, Finding, JudgeContext, JudgedStep};
@@ -52,6 +53,33 @@ impl RuleChecker {
     /// How many runs have broken the rule, kept it, or been undetermined.
     pub(super) fn run_tally(&self) -> Tally {
         self.counts.runs
+    }
+
+    /// What the one run that has been counted did to the rule. The counts then start again.
+    pub(super) fn take_outcome(&mut self) -> RunOutcome {
+        let counts = std::mem::take(&mut self.counts);
+        let verdict = match self.violations.first() {
+            Some(first) => RunVerdict::Broken {
+                span_id: first.location.span_id,
+            },
+            None if counts.runs.undecided > 0 => RunVerdict::Undetermined,
+            None if counts.runs.total() > 0 => RunVerdict::Kept,
+            None => RunVerdict::NotApplicable,
+        };
+        self.violations.clear();
+        self.undetermined.clear();
+
+        let when = self.rule.when.as_ref();
+        let could_change = match verdict {
+            RunVerdict::NotApplicable => when.is_some_and(|when| when.references("earlier")),
+            // Earlier turns can only help a short form.
+            RunVerdict::Kept => self.rule.references_any(&["earlier"]),
+            RunVerdict::Undetermined | RunVerdict::Broken { .. } => self.rule.looks_back(),
+        };
+        RunOutcome {
+            verdict,
+            depends_on_earlier_turns: counts.has_relevant_step && could_change,
+        }
     }
 
     pub(super) fn check_step(

@@ -3,13 +3,16 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use prometheus::Result;
+use untaken_model::Time;
 use untaken_retention::{PendingChanges, RecordCounts};
+use untaken_service::now;
 
 use super::Metrics;
 use super::registry::Registry;
 
 pub(super) struct StoreHealth {
     pub(super) records: RecordCounts,
+    pub(super) oldest_pending_arrival: Option<Time>,
     pub(super) unforwarded_runs: u64,
     pub(super) pending_changes: PendingChanges,
     pub(super) is_backlogged: bool,
@@ -45,11 +48,13 @@ pub(super) fn register_process(
     let failures = registry.counters(
         "background_failures_total",
         &["task"],
-        "Failures of the background tasks: settling, upkeep and forwarding.",
+        "Failures of the background tasks: settling, upkeep, watching, the webhook and forwarding.",
     )?;
     for (task, count) in [
         ("settle", metrics.settle_failures.load(Relaxed)),
         ("upkeep", metrics.upkeep_failures.load(Relaxed)),
+        ("watch", metrics.watch_failures.load(Relaxed)),
+        ("webhook", metrics.webhook_failures.load(Relaxed)),
         ("forward", metrics.forward_failures.load(Relaxed)),
     ] {
         failures.with_label_values(&[task]).inc_by(count);
@@ -80,6 +85,11 @@ pub(super) fn register_store(registry: &Registry, health: &StoreHealth) -> Resul
         health.records.pending as i64,
     )?;
     registry.add_gauge(
+        "oldest_pending_record_age_seconds",
+        "How long the oldest pending record has waited. A run with no root span waits for up to ten minutes.",
+        health.oldest_pending_arrival.map_or(0, age_in_seconds),
+    )?;
+    registry.add_gauge(
         "runs_unforwarded",
         "Runs that are waiting to be forwarded.",
         health.unforwarded_runs as i64,
@@ -94,6 +104,10 @@ pub(super) fn register_store(registry: &Registry, health: &StoreHealth) -> Resul
         "Spans and log records that were rejected as invalid or over a limit.",
         health.records.rejected,
     )
+}
+
+fn age_in_seconds(time: Time) -> i64 {
+    now().0.saturating_sub(time.0).max(0) / 1_000_000_000
 }
 
 fn register_pending_changes(registry: &Registry, pending: &PendingChanges) -> Result<()> {

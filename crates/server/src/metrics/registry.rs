@@ -1,6 +1,6 @@
 //! The series of one scrape. Every name gets the prefix `untaken_`.
 
-use prometheus::{IntCounterVec, IntGaugeVec, Opts, Result, TextEncoder};
+use prometheus::{GaugeVec, IntCounterVec, IntGaugeVec, Opts, Result, TextEncoder};
 
 const NO_LABELS: &[&str] = &[];
 
@@ -21,6 +21,12 @@ impl Registry {
 
     pub(super) fn gauges(&self, name: &str, labels: &[&str], help: &str) -> Result<IntGaugeVec> {
         let gauges = IntGaugeVec::new(options(name, help), labels)?;
+        self.0.register(Box::new(gauges.clone()))?;
+        Ok(gauges)
+    }
+
+    pub(super) fn float_gauges(&self, name: &str, labels: &[&str], help: &str) -> Result<GaugeVec> {
+        let gauges = GaugeVec::new(options(name, help), labels)?;
         self.0.register(Box::new(gauges.clone()))?;
         Ok(gauges)
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_assembly::{ActionRules, RuleSections};
+use untaken_findings::WatchedRules;
 use untaken_model::Tenant;
 use untaken_retention::{
     PendingChanges, RecordCounts, RetentionConfig, RetentionReport, RetentionSections,
@@ -29,6 +30,9 @@ pub struct Maintain {
     pub actions: Option<ActionRules>,
     /// For whoever holds the folder: makes these and `keeping` the store's own.
     pub remember: Option<RuleSections>,
+    /// For whoever holds the folder: the texts of the files of rules that the store is to watch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watched_rules: Option<Vec<String>>,
     /// For whoever holds the folder.
     pub every_tenant: bool,
 }
@@ -77,7 +81,8 @@ impl Maintain {
                 "the configuration is the server's; a token can only try another, in a dry run",
             ));
         }
-        let changes_store_settings = self.remember.is_some() || self.trust_clock;
+        let changes_store_settings =
+            self.remember.is_some() || self.watched_rules.is_some() || self.trust_clock;
         if changes_store_settings && !caller.holds_folder() {
             return Err(Failure::forbidden(
                 "that affects every tenant, so it needs direct access to the data folder",
@@ -106,6 +111,8 @@ impl Maintain {
         let settled = store.engine.settle(SettleScope::All, now());
         // Before anything expires, so that a newly declared write has its cold record.
         let revised = self.revise(service)?;
+        // Before sampling, which keeps the runs that broke a rule.
+        let watched = self.check_watched_rules(service);
         let rules = store.settings.rules();
         let actions = self.actions.as_ref().unwrap_or(&rules.actions);
         let own = self.apply_retention(service, &service.tenant, &config, actions);
@@ -117,6 +124,7 @@ impl Maintain {
 
         let pending_changes = self.pending_changes(service, &requested)?;
         let settled = settled?;
+        watched?;
         Ok(MaintenanceReport {
             settled: (!service.caller.is_token()).then_some(settled),
             revised,
@@ -144,10 +152,21 @@ impl Maintain {
         if let Some(rules) = &self.remember {
             settings.configure(rules, &self.retention)?;
         }
+        if let Some(file_texts) = &self.watched_rules {
+            WatchedRules::parse(file_texts.clone()).map_err(Failure::invalid)?;
+            settings.set_watched_rules(file_texts.clone())?;
+        }
         if self.trust_clock {
             settings.trust_clock(now())?;
         }
         Ok(())
+    }
+
+    fn check_watched_rules(&self, service: &Service) -> Result<(), Failure> {
+        if self.dry_run {
+            return Ok(());
+        }
+        service.finish_watched_checks()
     }
 
     /// This request's sections over the store's, including those that are not yet confirmed.

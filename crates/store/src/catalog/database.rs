@@ -21,6 +21,9 @@ closed_set! {
         /// Compaction, retention, erasure, and settling that is not confined to a shard.
         Maintenance = "upkeep",
         Forward = "forward",
+        /// The checks of watched rules that settling leaves for later.
+        Watch = "watch",
+        Webhook = "webhook",
         /// While a backup runs, no object is deleted.
         Backup = "backup",
     }

@@ -134,6 +134,13 @@ fn group_by_run(chunks: Vec<PendingChunk>) -> Vec<PendingRun> {
     runs
 }
 
+/// When the tenant's oldest pending record arrived.
+pub(crate) fn oldest_arrival(tx: &dyn Transaction, tenant: &Tenant) -> Result<Option<Time>> {
+    let sql = "SELECT min(arrived_at) FROM batches
+               WHERE batch IN (SELECT batch FROM pending WHERE tenant = ?)";
+    tx.value(sql, &[tenant])
+}
+
 /// How much is pending, for all tenants together.
 pub(crate) fn total_volume(tx: &dyn Transaction) -> Result<Volume> {
     let sql = "

@@ -96,6 +96,19 @@ pub(crate) fn latest_small(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<
     tx.rows(&sql, &[tenant], read_segment)
 }
 
+/// The first of the [`hot`] segments whose number is above `number`.
+pub(crate) fn next_hot(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    number: i64,
+) -> Result<Option<SegmentId>> {
+    // With `||`, neither database uses the index by tier and then sorts all the segments.
+    let sql = "SELECT segment, tier, name FROM segments
+               WHERE segment > ? AND tenant || '' = ? AND tier IN ('hot', 'pinned')
+               ORDER BY segment LIMIT 1";
+    tx.optional_row(sql, &[&number, tenant], read_segment_id)
+}
+
 pub(crate) fn cold(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<Segment>> {
     cold_with_arrivals_by(tx, tenant, Time(i64::MAX))
 }

@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 
-use untaken_findings::{Day, FindingId, FindingRun};
+use untaken_findings::{Day, FindingId, FindingRun, Signal};
 use untaken_model::{ClosedSet, Effect, RunId, Tenant};
 
 use super::sql::{Row, Transaction};
@@ -77,6 +77,47 @@ pub(crate) fn take_of_runs(
 ) -> Result<Vec<StoredSignal>> {
     let sql =
         format!("DELETE FROM signals WHERE tenant = ? AND run_id IN (LIST) RETURNING {COLUMNS}");
+    tx.rows_for_list(&sql, tenant, run_ids, read_signal)
+}
+
+/// A signal of a watched rule, under the name of its finding.
+pub(crate) struct StoredViolation {
+    pub(crate) run_id: RunId,
+    pub(crate) signal: Signal,
+}
+
+pub(crate) fn violations_of_runs(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_ids: &[RunId],
+) -> Result<Vec<StoredViolation>> {
+    let sql = "
+        SELECT run_id, subject, span_id, effect FROM signals JOIN findings USING (tenant, finding)
+        WHERE tenant = ? AND run_id IN (LIST) AND kind = 'rule_violation'";
+    tx.rows_for_list(sql, tenant, run_ids, |row| {
+        Ok(StoredViolation {
+            run_id: row.get("run_id")?,
+            signal: Signal::violation(
+                row.get("subject")?,
+                row.get("span_id")?,
+                row.member("effect")?,
+            ),
+        })
+    })
+}
+
+/// Like [`take_of_runs`], for the signals of watched rules alone.
+pub(crate) fn take_violations(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_ids: &[RunId],
+) -> Result<Vec<StoredSignal>> {
+    let sql = format!(
+        "DELETE FROM signals WHERE tenant = ? AND run_id IN (LIST) AND EXISTS (
+             SELECT 1 FROM findings WHERE findings.tenant = signals.tenant
+             AND findings.finding = signals.finding AND kind = 'rule_violation')
+         RETURNING {COLUMNS}"
+    );
     tx.rows_for_list(&sql, tenant, run_ids, read_signal)
 }
 

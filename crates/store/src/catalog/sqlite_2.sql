@@ -52,9 +52,34 @@ CREATE TABLE finding_notices (
     finding TEXT NOT NULL,
     noticed_at INTEGER NOT NULL,
     reason TEXT NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    refused_at INTEGER,
     PRIMARY KEY (tenant, finding, noticed_at)
 ) STRICT, WITHOUT ROWID;
 
 -- The segments that compaction may merge.
 CREATE INDEX small_segments ON segments (tenant, segment)
 WHERE tier <> 'cold' AND runs < 16000 AND records < 16000 AND bytes < 33554432;
+
+-- Each run that has a session, while a watched rule looks back. `session` is a keyed hash.
+-- `waits_since` is set while the run is still to be checked with its earlier turns.
+CREATE TABLE watched_turns (
+    tenant TEXT NOT NULL,
+    run_id BLOB NOT NULL,
+    session INTEGER NOT NULL,
+    started_at INTEGER NOT NULL,
+    spans INTEGER NOT NULL,
+    needs_earlier_turns INTEGER NOT NULL,
+    waits_since INTEGER,
+    revision INTEGER NOT NULL,
+    PRIMARY KEY (tenant, run_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX watched_turns_by_session ON watched_turns (tenant, session, started_at, run_id);
+CREATE INDEX watched_turns_by_wait ON watched_turns (tenant, waits_since) WHERE waits_since IS NOT NULL;
+
+-- The tenants whose stored runs are being checked against new watched rules, and the last segment done.
+CREATE TABLE watch_rechecks (
+    tenant TEXT NOT NULL PRIMARY KEY,
+    segment INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

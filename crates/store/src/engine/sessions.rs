@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use untaken_model::{Run, RunId, Tenant, Text, Time};
-use untaken_privacy::{Keys, is_summary};
+use untaken_privacy::Keys;
 
 use super::{Engine, ScanOptions};
 use crate::catalog::tombstones;
 use crate::error::Result;
+use crate::session_key::session_key;
 
 /// How many rows may wait in memory for the other runs of their sessions.
 const MAX_BUFFERED_ROWS: usize = 50_000;
@@ -167,16 +168,6 @@ impl MissingTurns {
 pub(crate) fn session_tag(run: &Run, keys: &Keys) -> Option<u32> {
     let session = session_key(run, Some(keys))?;
     Some(keys.hash(&session) as u32)
-}
-
-/// One turn of a session may have its id as it was sent, and another may have the id's pseudonym.
-/// So turns are compared by the pseudonym.
-fn session_key(run: &Run, keys: Option<&Keys>) -> Option<Text> {
-    let id = run.overview.thread()?;
-    match keys {
-        Some(keys) if !is_summary(id) => Some(keys.pseudonym(id)),
-        _ => Some(id.into()),
-    }
 }
 
 /// Counts only the tables that can be large.

@@ -7,6 +7,7 @@ use untaken_assembly::{Prices, RuleSections, Rules};
 use untaken_privacy::PrivacyRules;
 use untaken_retention::{RetentionConfig, RetentionSections};
 
+use super::watch::Watch;
 use crate::catalog::{Transaction, listing, settings, to_json};
 use crate::error::Result;
 
@@ -48,6 +49,8 @@ pub(crate) struct StoredSettings {
     /// The configuration that was asked for, if it would delete stored runs sooner.
     pub(crate) unconfirmed_retention: Option<RetentionConfig>,
     pub(crate) pending_revision: PendingRevision,
+    /// It is saved apart from the rest.
+    pub(crate) watch: Arc<Watch>,
     /// The stored retention configuration does not match its checksum.
     pub(crate) is_damaged: bool,
 }
@@ -79,6 +82,7 @@ impl StoredSettings {
             rules: rules.into(),
             retention: retention.into(),
             unconfirmed_retention,
+            watch: Watch::load(tx)?.into(),
             is_damaged,
         })
     }

@@ -6,6 +6,7 @@ use untaken_findings::{Signal, began_at, signals_of};
 use untaken_model::{Run, RunId, Text, Time};
 use untaken_privacy::Keys;
 
+use super::watched::WatchedRun;
 use crate::settings::StoredSettings;
 
 /// One version of a run in the hot tier.
@@ -23,12 +24,11 @@ pub(crate) struct RunSignals {
     pub(super) began_at: Time,
     pub(super) replaces_version: bool,
     pub(super) signals: Vec<Signal>,
+    pub(super) watched: Option<WatchedRun>,
 }
 
 pub(crate) struct SignalReader<'a> {
-    #[expect(dead_code, reason = "no rule hashes anything yet")]
     keys: &'a Keys,
-    #[expect(dead_code, reason = "no rule is configured yet")]
     settings: Arc<StoredSettings>,
 }
 
@@ -50,11 +50,18 @@ impl<'a> SignalReader<'a> {
             began_at: next.arrived_at,
             replaces_version: previous.is_some(),
             signals: Vec::new(),
+            watched: None,
         };
         if let Some(run) = next.run {
             read.workflow = run.overview.workflow.clone();
             read.began_at = began_at(run, next.arrived_at);
             read.signals = self.own_signals(run);
+            read.watched = Some(WatchedRun::check(
+                &self.settings.watch,
+                run,
+                next.arrived_at,
+                self.keys,
+            ));
         }
         read
     }

@@ -4,10 +4,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use untaken_findings::{Day, FindingId, FindingRun, FindingState, Subject};
+use untaken_findings::{Day, FindingId, FindingRun, FindingState, Signal, Subject};
 use untaken_model::{RunId, Tenant, Text, Time};
 
-use super::reader::RunSignals;
 use crate::catalog::Transaction;
 use crate::catalog::findings::{self, NoticeReason, StoredState};
 use crate::catalog::signals::{self, CountKey, StoredSignal};
@@ -48,18 +47,33 @@ impl<'a> SignalWriter<'a> {
     }
 
     pub(super) fn remove_runs(&mut self, run_ids: &[RunId]) -> Result<()> {
-        for signal in signals::take_of_runs(self.tx, self.tenant, run_ids)? {
-            self.count(&signal, -1);
-            self.removed.insert((signal.run.run_id, signal.finding));
-        }
+        self.note_removed(signals::take_of_runs(self.tx, self.tenant, run_ids)?);
         Ok(())
     }
 
-    /// The run must have no signals yet.
-    pub(super) fn add_own(&mut self, run: &RunSignals) -> Result<()> {
+    pub(super) fn remove_violations(&mut self, run_ids: &[RunId]) -> Result<()> {
+        self.note_removed(signals::take_violations(self.tx, self.tenant, run_ids)?);
+        Ok(())
+    }
+
+    fn note_removed(&mut self, removed: Vec<StoredSignal>) {
+        for signal in removed {
+            self.count(&signal, -1);
+            self.removed.insert((signal.run.run_id, signal.finding));
+        }
+    }
+
+    /// The run must have no signals of these kinds yet.
+    pub(super) fn add_own(
+        &mut self,
+        run_id: RunId,
+        workflow: &Option<Text>,
+        began_at: Time,
+        signals: &[Signal],
+    ) -> Result<()> {
         let mut added = HashSet::default();
-        for signal in &run.signals {
-            let finding = self.admit(&run.workflow, &signal.subject)?;
+        for signal in signals {
+            let finding = self.admit(workflow, &signal.subject)?;
             // Several subjects can share an overflow.
             if !added.insert(finding.clone()) {
                 continue;
@@ -67,8 +81,8 @@ impl<'a> SignalWriter<'a> {
             self.insert(&StoredSignal {
                 finding,
                 run: FindingRun {
-                    run_id: run.run_id,
-                    began_at: run.began_at,
+                    run_id,
+                    began_at,
                     span_id: signal.span_id,
                 },
                 effect: signal.effect,

@@ -85,7 +85,7 @@ impl Demo {
             Service::new(store, Tenant::default()).with_models(models),
             listeners,
             server.secret.clone().unwrap_or_default(),
-            None,
+            untaken_server::Destinations::default(),
             async { _ = stop_receiver.await },
         ));
 

@@ -53,7 +53,7 @@ impl Import {
             return Err(CliError::usage(found.errors.join("\n")));
         }
 
-        let options = self.location.store_options()?;
+        let options = self.location.load_config()?.options_with_watched_rules()?;
         let backend = self.location.open_with_options(OpenMode::Write, options)?;
         let overrides = Overrides {
             has_explicit_tenant: self.location.tenant.is_some(),
@@ -62,6 +62,7 @@ impl Import {
         let mut outcome = import_sources(&backend, &found, overrides)?;
         backend.settle()?;
         backend.revise()?;
+        backend.finish_watched_checks()?;
         // A token that may only import cannot ask, and each trace then counts as one run.
         if let Ok(run_ids) = split_runs::runs_of_traces(&backend, &outcome.run_ids) {
             outcome.counts.runs = run_ids.len();

@@ -43,7 +43,7 @@ impl Maintain {
             return self.rotate_key();
         }
         self.location.require_store_or_config()?;
-        let options = self.location.store_options()?;
+        let options = self.location.load_config()?.options_with_watched_rules()?;
         let backend = self.open_store(options.clone())?;
         let request = self.build_request(options, &backend);
 
@@ -74,6 +74,7 @@ impl Maintain {
         if self.dry_run || self.is_config_for_one_tenant() {
             options.rules = RuleSections::default();
             options.retention = RetentionSections::default();
+            options.watched_rules = None;
         }
         options.progress = Some(revision_progress());
         self.location.open_with_options(OpenMode::Write, options)
@@ -81,7 +82,9 @@ impl Maintain {
 
     /// Also tells the user if the store will not keep the configuration that they named.
     fn build_request(&self, options: Options, backend: &Backend) -> MaintainRequest {
-        let has_settings = !options.retention.is_empty() || !options.rules.is_empty();
+        let has_settings = !options.retention.is_empty()
+            || !options.rules.is_empty()
+            || options.watched_rules.is_some();
         let is_through_server = backend.url().is_some();
         let mut request = MaintainRequest {
             dry_run: self.dry_run,
@@ -90,6 +93,7 @@ impl Maintain {
             retention: options.retention,
             actions: options.rules.actions.clone(),
             remember: None,
+            watched_rules: None,
             every_tenant: self.location.tenant.is_none(),
         };
         if !has_settings {
@@ -102,6 +106,7 @@ impl Maintain {
         } else if is_through_server {
             // The store's own file may have changed since the server read it.
             request.remember = Some(options.rules);
+            request.watched_rules = options.watched_rules;
         }
         request
     }

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 
 use tokio::net::TcpListener;
 use untaken_model::Tenant;
-use untaken_server::{Forwarder, Listener, Tls};
+use untaken_server::{Destinations, Forwarder, Listener, Tls};
 use untaken_service::{Models, Service};
 use untaken_store::{OpenMode, Options, ServerAddress, Store};
+use untaken_webhook::Webhook;
 
 use self::greeting::Greeting;
 use crate::backend::runtime;
+use crate::config::Config;
 use crate::error::{CliError, Result};
 use crate::location::{StoreAccess, StoreLocation};
 use crate::signals::stop_signal;
@@ -58,16 +60,15 @@ impl Serve {
         let folder = self.location.folder()?;
         let tls = self.load_tls()?;
         let config = self.location.load_config()?;
-        let forwarder = match config.forward {
-            Some(forward) => Some(Forwarder::new(forward)?),
-            None => None,
-        };
+        let options = config.options_with_watched_rules()?;
+        let destinations = destinations(&config)?;
         let models = Models::new(config.models)?;
-        let store = self.open_store(&folder, &config.store_options)?;
+        let store = self.open_store(&folder, &options)?;
         self.check_exposure(&store, tls.is_some())?;
+        note_rules_with_rates(&store);
 
         let runtime = runtime()?;
-        let result = runtime.block_on(self.serve(store, tls, forwarder, models));
+        let result = runtime.block_on(self.serve(store, tls, destinations, models));
         // Everything has settled, so a query that is still running is not worth waiting for.
         runtime.shutdown_background();
         result
@@ -118,7 +119,7 @@ impl Serve {
         &self,
         store: Store,
         tls: Option<Tls>,
-        forwarder: Option<Forwarder>,
+        destinations: Destinations,
         models: Models,
     ) -> Result {
         let (listeners, server) = listen(&store, [self.listen, self.grpc_listen], tls).await?;
@@ -136,7 +137,37 @@ impl Serve {
 
         let service = Service::new(store, Tenant::default()).with_models(models);
         let folder_secret = server.secret.unwrap_or_default();
-        Ok(untaken_server::serve(service, listeners, folder_secret, forwarder, stop).await?)
+        Ok(untaken_server::serve(service, listeners, folder_secret, destinations, stop).await?)
+    }
+}
+
+fn destinations(config: &Config) -> Result<Destinations> {
+    let mut destinations = Destinations::default();
+    if let Some(forward) = &config.forward {
+        destinations.forwarder = Some(Forwarder::new(forward.clone())?);
+    }
+    if let Some(watch) = &config.watch
+        && let Some(webhook_config) = watch.webhook_config()?
+    {
+        let webhook = Webhook::new(&webhook_config)
+            .map_err(|error| CliError::usage(format!("[watch]: {error}")))?;
+        if webhook.lacks_useful_secret() {
+            print_note("without `secret_env` under [watch], the webhook's messages are not signed");
+        }
+        destinations.webhook = Some(webhook);
+    }
+    Ok(destinations)
+}
+
+fn note_rules_with_rates(store: &Store) {
+    for rule in store.settings.watch().rules().rules() {
+        if rule.max_rate.is_some() {
+            print_note(&format!(
+                "the watched rule {:?} has a `max_rate`, so no one run makes it a finding; its \
+                 rate is in the metric untaken_rule_checks_total",
+                rule.name
+            ));
+        }
     }
 }
 
