@@ -24,6 +24,9 @@ pub use rank::{is_finding, list_order, more_serious_effect, rank};
 pub use rules::{can_have_signals, signals_of};
 pub use signal::{Signal, SignalKind, Subject};
 pub use subject_text::without_values;
-pub use watch::{CheckOutcome, RuleCheck, RunChecks, SessionCheck, WatchError, WatchFault, WatchedRule, WatchedRules};
+pub use watch::{
+    CheckOutcome, RuleCheck, RunChecks, SessionCheck, WatchError, WatchFault, WatchedRule,
+    WatchedRules,
+};
 pub use wording::title;
 pub use writes::{effective_writes, once_only_writes};
