@@ -33,6 +33,11 @@ pub trait LogFiles {
 
     /// Opens the file that has one of the [`FILE_NAMES`].
     fn open(&self, name: &str) -> io::Result<Box<dyn ReadSeek>>;
+
+    /// If this value holds a lock, returns one that holds none and reads the files as they are now.
+    fn without_lock(&self) -> Result<Option<Box<dyn LogFiles>>> {
+        Ok(None)
+    }
 }
 
 /// A write to one file of a log.

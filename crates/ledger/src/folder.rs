@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Alteration, Error, Result};
 use crate::files::{FileChange, LogFiles, ReadSeek};
+use crate::frozen::FrozenFolder;
 
 const LOCK_FILE: &str = "lock";
 /// A file's new text is written here first, and then renamed into place.
@@ -55,6 +56,10 @@ impl LogFiles for LockedFolder {
     fn open(&self, name: &str) -> io::Result<Box<dyn ReadSeek>> {
         let file = File::open(self.path.join(name))?;
         Ok(Box::new(file))
+    }
+
+    fn without_lock(&self) -> Result<Option<Box<dyn LogFiles>>> {
+        Ok(Some(Box::new(FrozenFolder::new(&self.path)?)))
     }
 }
 

@@ -10,6 +10,7 @@ mod entries;
 mod error;
 mod files;
 mod folder;
+mod frozen;
 mod log;
 mod signing;
 mod stored_hashes;

@@ -1,5 +1,6 @@
 //! Opens a log, reads from it and appends to it.
 
+use std::io::{self, Cursor, Read};
 use std::path::Path;
 
 use crate::audit::audit_entries;
@@ -35,18 +36,18 @@ impl Log {
     /// Opens a log and checks that `key` signed its checkpoint. A log with no checkpoint is empty.
     pub fn open(files: Box<dyn LogFiles>, key: &PublicKey) -> Result<Self> {
         let signed_checkpoint = read_small_file(&*files, CHECKPOINT_FILE)?;
-        let head = match &signed_checkpoint {
-            Some(note) => Checkpoint::from_signed_note(note, key).ok_or_else(|| {
-                let path = files.location().join(CHECKPOINT_FILE);
-                Error::altered(&path, Alteration::InvalidSignature)
-            })?,
-            None => Checkpoint::default(),
-        };
+        let head = check_note(&*files, signed_checkpoint.as_deref(), key)?;
         Ok(Self {
             files,
             head,
             signed_checkpoint,
         })
+    }
+
+    /// Returns the checkpoint that [`Log::open`] would find.
+    pub fn read_head(files: &dyn LogFiles, key: &PublicKey) -> Result<Checkpoint> {
+        let signed_checkpoint = read_small_file(files, CHECKPOINT_FILE)?;
+        check_note(files, signed_checkpoint.as_deref(), key)
     }
 
     /// Reads the public key that is stored with a log. It proves nothing by itself, because anyone
@@ -58,6 +59,31 @@ impl Log {
         };
         text.parse()
             .map_err(|error| Error::altered(&path, Alteration::InvalidPublicKey(error)))
+    }
+
+    /// Lets others append. This value goes on reading the log as it is now, and must not append.
+    pub fn release_lock(&mut self) -> Result<()> {
+        if let Some(files) = self.files.without_lock()? {
+            self.files = files;
+        }
+        Ok(())
+    }
+
+    /// Opens one of the files as it was at `earlier`, which this log must [extend](Self::extends).
+    pub fn open_file_at(
+        &self,
+        name: &str,
+        earlier: &Checkpoint,
+        signer: &Signer,
+    ) -> io::Result<Box<dyn Read>> {
+        let length = match name {
+            // Signing is deterministic, so this is the note that the log had then.
+            CHECKPOINT_FILE => return Ok(Box::new(Cursor::new(earlier.sign(signer)))),
+            ENTRIES_FILE => earlier.bytes,
+            HASHES_FILE => StoredHashes::file_length(earlier.size),
+            _ => u64::MAX,
+        };
+        Ok(Box::new(self.files.open(name)?.take(length)))
     }
 
     /// Returns the location of the log's files, for use in error messages.
@@ -181,4 +207,14 @@ impl Log {
     fn open_hashes(&self) -> Result<StoredHashes> {
         StoredHashes::open(&*self.files, self.head.size)
     }
+}
+
+fn check_note(files: &dyn LogFiles, note: Option<&str>, key: &PublicKey) -> Result<Checkpoint> {
+    let Some(note) = note else {
+        return Ok(Checkpoint::default());
+    };
+    Checkpoint::from_signed_note(note, key).ok_or_else(|| {
+        let path = files.location().join(CHECKPOINT_FILE);
+        Error::altered(&path, Alteration::InvalidSignature)
+    })
 }

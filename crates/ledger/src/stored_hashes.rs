@@ -46,6 +46,11 @@ impl StoredHashes {
         })
     }
 
+    /// How long the file of a log with `entry_count` entries is.
+    pub(crate) fn file_length(entry_count: u64) -> u64 {
+        tlog::stored_hash_count(entry_count) * HASH_BYTES
+    }
+
     /// Returns the root of the tree of the first `entry_count` entries.
     pub(crate) fn root(&self, entry_count: u64) -> Result<Hash> {
         let root = tlog::tree_hash(entry_count, self).map_err(|_| self.read_error())?;

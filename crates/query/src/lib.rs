@@ -36,6 +36,7 @@ use untaken_model::{Run, Tenant};
 use untaken_store::Store;
 
 pub use self::error::QueryError;
+pub use self::overview::OverviewPage;
 pub use self::positions::{PlacedRun, Stretch};
 pub use self::run_filter::{NO_ROUTE, is_searchable};
 pub use self::sheet::{add_to_sheet, new_sheet};

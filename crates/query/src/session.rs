@@ -1,12 +1,16 @@
 //! A DataFusion session over one snapshot of one tenant.
 
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use datafusion::prelude::SessionContext;
-use untaken_store::Snapshot;
+use untaken_model::{Tenant, Time};
+use untaken_store::{Snapshot, Store};
 
-use crate::tables::{self, StatementAuthor, TenantTables};
+use crate::tables::{self, LoadedRows, StatementAuthor, TenantTables, memory};
 use crate::{QueryError, TenantQueries, run_blocking};
+
+const MAX_LOADED_BYTES: usize = 64 << 20;
 
 pub(crate) struct Session {
     pub(crate) context: SessionContext,
@@ -25,18 +29,64 @@ impl Session {
         Self::open(queries, StatementAuthor::Untaken).await
     }
 
+    /// For our own statements, of which several read the aggregates of these hours and of no others.
+    pub(crate) async fn with_aggregates(
+        queries: &TenantQueries,
+        hours: Range<Time>,
+    ) -> Result<Self, QueryError> {
+        let TenantQueries { store, tenant, .. } = queries.clone();
+        let load = move || load_with_aggregates(&store, &tenant, &hours);
+        let (snapshot, aggregates) = run_blocking(load).await?;
+        Self::new(queries, StatementAuthor::Untaken, snapshot, aggregates)
+    }
+
     async fn open(queries: &TenantQueries, author: StatementAuthor) -> Result<Self, QueryError> {
         let TenantQueries { store, tenant, .. } = queries.clone();
-        let snapshot = Arc::new(run_blocking(move || store.engine.snapshot(&tenant)).await?);
+        let snapshot = run_blocking(move || store.engine.snapshot(&tenant)).await?;
+        Self::new(queries, author, snapshot, None)
+    }
 
+    fn new(
+        queries: &TenantQueries,
+        author: StatementAuthor,
+        snapshot: Snapshot,
+        aggregates: Option<LoadedRows>,
+    ) -> Result<Self, QueryError> {
+        memory::count_open_runs(&queries.store);
+        let snapshot = Arc::new(snapshot);
         let context = tables::new_context(Arc::new(TenantTables {
             queries: queries.clone(),
             snapshot: snapshot.clone(),
             author,
+            aggregates,
         }))?;
         if let Some(bucket) = snapshot.bucket() {
             tables::parquet::register_bucket(&context.runtime_env(), bucket)?;
         }
         Ok(Self { context, snapshot })
     }
+}
+
+/// Gives no rows if they are too many to keep in memory.
+fn load_with_aggregates(
+    store: &Store,
+    tenant: &Tenant,
+    hours: &Range<Time>,
+) -> untaken_store::Result<(Snapshot, Option<LoadedRows>)> {
+    let mut loaded = LoadedRows {
+        batches: Vec::new(),
+        reservation: memory::new_reservation("aggregates"),
+    };
+    let mut fits = true;
+    let snapshot = store.snapshot_with_aggregates(tenant, hours, &mut |batch| {
+        let bytes = batch.get_array_memory_size();
+        fits = loaded.reservation.size() + bytes <= MAX_LOADED_BYTES
+            && loaded.reservation.try_grow(bytes).is_ok();
+        if !fits {
+            return ControlFlow::Break(());
+        }
+        loaded.batches.push(batch);
+        ControlFlow::Continue(())
+    })?;
+    Ok((snapshot, fits.then_some(loaded)))
 }

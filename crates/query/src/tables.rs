@@ -2,6 +2,7 @@
 //! only if the query names it.
 
 mod context;
+pub(crate) mod memory;
 pub(crate) mod parquet;
 mod streamed;
 
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{MemTable, MemorySchemaProvider, SchemaProvider, TableProvider};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::{JoinType, LogicalPlanBuilder, UNNAMED_TABLE};
 use datafusion::prelude::{Expr, ident};
 use untaken_model::table::{Column, Kind, Row, Table};
@@ -59,10 +61,18 @@ pub(crate) enum StatementAuthor {
     Untaken,
 }
 
+/// Rows that were read together with the snapshot.
+pub(crate) struct LoadedRows {
+    pub(crate) batches: Vec<RecordBatch>,
+    pub(crate) reservation: MemoryReservation,
+}
+
 pub(crate) struct TenantTables {
     pub(crate) queries: TenantQueries,
     pub(crate) snapshot: Arc<Snapshot>,
     pub(crate) author: StatementAuthor,
+    /// Without these, each statement streams the aggregates as they are by then.
+    pub(crate) aggregates: Option<LoadedRows>,
 }
 
 impl fmt::Debug for TenantTables {
@@ -87,7 +97,11 @@ impl SchemaProvider for TenantTables {
         };
 
         let is_streamed = STREAMED.iter().any(|streamed| streamed.name == table.name);
-        let mut rows = if is_streamed {
+        let mut rows = if table.name == Aggregate::TABLE.name
+            && let Some(loaded) = &self.aggregates
+        {
+            scan_batches(untaken_store::schema(table), loaded.batches.clone())?
+        } else if is_streamed {
             scan(streamed::provider(&self.queries, table)?)?
         } else {
             self.current_rows(table).await?

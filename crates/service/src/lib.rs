@@ -43,7 +43,7 @@ pub use self::operations::gate::GateRequest;
 pub use self::operations::gate_draft::DraftGate;
 pub use self::operations::lists::{
     CountRuns, FindNeighbour, GetOverview, ListConversations, ListFilterNames, ListRuns,
-    ListWorkflows, PageOfConversations, PageOfRuns,
+    ListWorkflows, PageOfConversations, PageOfOverview, PageOfRuns,
 };
 pub use self::operations::maintain::{Maintain, MaintenanceReport, TenantUpkeep};
 pub use self::operations::model_sends::NoteModelSend;

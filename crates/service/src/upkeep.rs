@@ -8,6 +8,7 @@ use crate::{Failure, Service, now};
 
 impl Service {
     pub fn settle(&self, scope: SettleScope) -> Result<(), Failure> {
+        self.store.engine.release_idle_memory(now());
         self.store.engine.settle(scope, now())?;
         Ok(())
     }

@@ -12,8 +12,10 @@ mod conversation;
 mod forward;
 mod group_commit;
 mod next_version;
+mod open_runs;
 mod payload_scan;
 mod read;
+mod read_budget;
 mod responses;
 mod scan;
 mod sessions;
@@ -39,7 +41,10 @@ pub(crate) use self::compact::Candidates;
 pub use self::conversation::Reading;
 use self::group_commit::GroupCommit;
 pub(crate) use self::next_version::assemble;
+use self::open_runs::OpenRunCache;
+pub use self::open_runs::OpenRunUsage;
 pub use self::payload_scan::{ScanPermit, ScanPurpose, ScannedRun};
+use self::read_budget::ReadBudget;
 pub use self::scan::ScanOptions;
 pub(crate) use self::sessions::session_tag;
 pub use self::sessions::{MissingTurns, SessionTurn};
@@ -77,6 +82,8 @@ pub struct Engine {
     group_commit: GroupCommit,
     own_shard: OwnShard,
     settled_runs: AtomicU64,
+    open_runs: OpenRunCache,
+    read_budget: ReadBudget,
     /// When the ledger last noted that a reader saw the first words of a tenant's runs.
     first_words_noted: Mutex<HashMap<(Tenant, Text), Time>>,
 }
@@ -105,6 +112,8 @@ impl Engine {
             forwards,
             backlog,
             group_commit,
+            open_runs: OpenRunCache::default(),
+            read_budget: ReadBudget::default(),
             first_words_noted: Mutex::default(),
         }
     }
@@ -113,10 +122,15 @@ impl Engine {
         self.limits
     }
 
-    /// True if so much is pending that senders should wait. This bounds the cost of a read, which
-    /// must assemble every pending run.
+    /// True if so much is pending that senders should wait. This bounds the memory of a read,
+    /// which has the rows of every pending run.
     pub fn is_backlogged(&self) -> bool {
         self.backlog.is_full()
+    }
+
+    /// Frees the cached rows of open runs that nobody reads. A server calls this continually.
+    pub fn release_idle_memory(&self, now: Time) {
+        self.open_runs.release_idle(self.backlog.is_empty(), now);
     }
 
     pub fn record_counts(&self, tenant: &Tenant) -> Result<RecordCounts> {

@@ -52,8 +52,9 @@ pub use self::access::{Keyring, NewToken, Scope, Token, Tokens, new_secret};
 pub use self::catalog::aggregates::Total;
 pub use self::catalog::notices::{Notice, NoticeCounts};
 pub use self::engine::{
-    AppendReport, DuplicateCheck, Engine, HotFile, MissingTurns, Reading, ScanOptions, ScanPermit,
-    ScanPurpose, ScannedRun, SessionTurn, SettleReport, SettleScope, Snapshot,
+    AppendReport, DuplicateCheck, Engine, HotFile, MissingTurns, OpenRunUsage, Reading,
+    ScanOptions, ScanPermit, ScanPurpose, ScannedRun, SessionTurn, SettleReport, SettleScope,
+    Snapshot,
 };
 pub use self::error::{Conflict, Error, Refusal, Result};
 use self::evidence::ColdTier;
@@ -250,16 +251,17 @@ impl Store {
         tenant: &Tenant,
         selection: &ColdSelection,
         requester: &Requester,
+        monitor: &ScanMonitor,
     ) -> Result<bundle::EvidenceBundle> {
         // Settling also writes the cold records that are still pending.
         self.engine.settle(SettleScope::All, requester.at)?;
-        let _lock = self.storage.lock_maintenance()?;
         let exporter = bundle::Exporter {
             storage: &self.storage,
             keyring: &self.keyring,
             cold: &self.cold,
             ledger: &self.ledger,
             tenant,
+            monitor,
         };
         exporter.export(selection, requester)
     }

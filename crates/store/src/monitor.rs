@@ -18,7 +18,7 @@ struct State {
     total: AtomicU64,
 }
 
-/// How many runs a read has gone through or skipped. A run counts once for each pass over it.
+/// How much of its work a read has done. The unit is the read's own, so only the share has a meaning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ScanProgress {
     pub done: u64,
@@ -47,11 +47,11 @@ impl ScanMonitor {
         Ok(())
     }
 
-    pub(crate) fn add_total(&self, runs: u64) {
-        self.0.total.fetch_add(runs, Ordering::Relaxed);
+    pub(crate) fn add_total(&self, work: u64) {
+        self.0.total.fetch_add(work, Ordering::Relaxed);
     }
 
-    pub(crate) fn add_done(&self, runs: u64) {
-        self.0.done.fetch_add(runs, Ordering::Relaxed);
+    pub(crate) fn add_done(&self, work: u64) {
+        self.0.done.fetch_add(work, Ordering::Relaxed);
     }
 }

@@ -3,6 +3,7 @@
 mod collector;
 mod fleet_connection;
 mod maintenance_lock;
+mod segment_walk;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use self::collector::{Collector, FleetCollector, LocalCollector};
 pub(crate) use self::collector::{BatchFence, ReadGuard, SweepOptions};
 pub(crate) use self::fleet_connection::{FleetConnection, connect_to_fleet};
 pub(crate) use self::maintenance_lock::MaintenanceLock;
+pub(crate) use self::segment_walk::{IndexedSegment, SegmentWalk};
 use crate::catalog::run_index::{self, RunIndexEntry};
 use crate::catalog::segments::{self, TableFile};
 use crate::catalog::sqlite::Sqlite;

@@ -1,7 +1,7 @@
 //! The SQL tables that are not files of the hot tier: the aggregates, the ledger, and the cold tier's
 //! actions. Each is produced a batch at a time.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use arrow::array::RecordBatch;
 use serde::Deserialize;
@@ -9,10 +9,10 @@ use untaken_model::table::{Row, Table};
 use untaken_model::{Aggregate, LedgerRow, RunId, SpanId, Tenant, Text, Time};
 use untaken_retention::cold_extract::is_consequential;
 
-use crate::Store;
 use crate::error::{FirstError, Result};
 use crate::evidence::{ALL_TIME, ColdSelection};
 use crate::format::columns::{self, RowKey};
+use crate::{ScanMonitor, Snapshot, Store};
 
 const BATCH_ROWS: usize = 4096;
 
@@ -29,6 +29,23 @@ impl Store {
         } else {
             self.stream_cold_actions(tenant, sink)
         }
+    }
+
+    /// Takes a snapshot, and streams the aggregates of these hours as they are at the same moment.
+    /// `sink` is called in a transaction, so it must not wait.
+    pub fn snapshot_with_aggregates(
+        &self,
+        tenant: &Tenant,
+        hours: &Range<Time>,
+        sink: BatchSink<'_>,
+    ) -> Result<Snapshot> {
+        let mut batcher = Batcher::new(tenant, sink);
+        let add_row = |row| batcher.add(None, None, row);
+        let snapshot = self
+            .engine
+            .snapshot_visiting_aggregates(tenant, hours, add_row)?;
+        batcher.finish()?;
+        Ok(snapshot)
     }
 
     fn stream_aggregates(&self, tenant: &Tenant, sink: BatchSink<'_>) -> Result<()> {
@@ -52,6 +69,7 @@ impl Store {
         self.cold.visit_segments(
             tenant,
             &ColdSelection::Period(ALL_TIME),
+            &ScanMonitor::default(),
             |reader, records| {
                 let mut flow = ControlFlow::Continue(());
                 reader.visit_runs(records, |record, run| {

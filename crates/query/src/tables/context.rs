@@ -11,7 +11,8 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use crate::{MEMORY_LIMIT_MIB, functions};
+use super::memory;
+use crate::functions;
 
 const CATALOG_NAME: &str = "untaken";
 const SCHEMA_NAME: &str = "public";
@@ -34,7 +35,7 @@ pub(crate) fn new_context(tables: Arc<dyn SchemaProvider>) -> Result<SessionCont
 fn build_base_state() -> SessionState {
     let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
     let runtime = RuntimeEnvBuilder::new()
-        .with_memory_limit(MEMORY_LIMIT_MIB << 20, 1.0)
+        .with_memory_pool(memory::POOL.clone())
         .with_disk_manager_builder(no_disk)
         .build_arc()
         .unwrap_or_default();

@@ -4,7 +4,7 @@ use axum::response::{IntoResponse, Redirect};
 use axum::{Extension, Form};
 use untaken_pages::overview;
 use untaken_reports::overview::OverviewWindow;
-use untaken_service::{GetOverview, ListWorkflows};
+use untaken_service::PageOfOverview;
 
 use super::form::{FormResult, parse_fields};
 use super::visitor::Visitor;
@@ -15,22 +15,9 @@ pub(super) async fn page(Extension(visitor): Extension<Visitor>, form: FormResul
         return Ok(Redirect::to(HOME).into_response());
     }
     let Form(fields) = form?;
-    let mut window: OverviewWindow = parse_fields(&fields)?;
-
-    let service = &visitor.service;
-    let every_workflow = OverviewWindow {
-        workflow: None,
-        ..window.clone()
-    };
-    let workflows = service.execute(ListWorkflows(every_workflow)).await?;
-    if window.workflow.is_none()
-        && let [only_workflow] = workflows.as_slice()
-    {
-        window.workflow = only_workflow.name.as_deref().map(String::from);
-    }
-
-    let details = service.execute(GetOverview(window)).await?;
+    let window: OverviewWindow = parse_fields(&fields)?;
+    let page = visitor.service.execute(PageOfOverview(window)).await?;
     visitor
-        .render(move |_viewer| overview::page(&fields, &workflows, &details))
+        .render(move |_viewer| overview::page(&fields, &page.workflows, &page.details))
         .await
 }

@@ -55,9 +55,14 @@ impl Operation for Backup {
     async fn run(self, service: &Service) -> Result<BackupReport, Failure> {
         require_folder_holder(service)?;
         service
-            .blocking(move |service| {
+            .scanning(move |service| {
                 let requester = service.requester();
-                Ok(admin::backup(&service.store, &self.to, &requester)?)
+                Ok(admin::backup(
+                    &service.store,
+                    &self.to,
+                    &requester,
+                    &service.monitor(),
+                )?)
             })
             .await
     }
@@ -83,7 +88,15 @@ impl Operation for Repair {
             RepairMode::Apply
         };
         service
-            .blocking(move |service| Ok(admin::repair(&service.store, mode, &service.requester())?))
+            .scanning(move |service| {
+                let requester = service.requester();
+                Ok(admin::repair(
+                    &service.store,
+                    mode,
+                    &requester,
+                    &service.monitor(),
+                )?)
+            })
             .await
     }
 }

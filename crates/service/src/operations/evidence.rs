@@ -84,10 +84,15 @@ impl Operation for Export {
     async fn run(self, service: &Service) -> Result<EvidenceBundle, Failure> {
         let Self(runs) = self;
         service
-            .blocking(move |service| {
+            .scanning(move |service| {
                 let selection = runs.resolve(service)?;
                 let store = &service.store;
-                Ok(store.export_bundle(&service.tenant, &selection, &service.requester())?)
+                Ok(store.export_bundle(
+                    &service.tenant,
+                    &selection,
+                    &service.requester(),
+                    &service.monitor(),
+                )?)
             })
             .await
     }
@@ -110,19 +115,26 @@ impl Operation for Verify {
     type Response = VerifyReport;
 
     async fn run(self, service: &Service) -> Result<VerifyReport, Failure> {
-        service.blocking(|service| self.verify(service)).await
+        service.scanning(|service| self.verify(service)).await
     }
 }
 
 impl Verify {
     fn verify(self, service: &Service) -> Result<VerifyReport, Failure> {
         let store = &service.store;
+        let monitor = service.monitor();
         let checkpoints: Vec<_> = self
             .checkpoints
             .into_iter()
             .map(|(name, signed_note)| SavedCheckpoint { name, signed_note })
             .collect();
-        let mut total = admin::verify(store, &service.tenant, self.public_key, &checkpoints)?;
+        let mut total = admin::verify(
+            store,
+            &service.tenant,
+            self.public_key,
+            &checkpoints,
+            &monitor,
+        )?;
         if !self.every_tenant {
             return Ok(total);
         }
@@ -131,7 +143,7 @@ impl Verify {
             if tenant == service.tenant || !service.caller.has_tenant(&tenant) {
                 continue;
             }
-            let report = admin::verify(store, &tenant, None, &[])?;
+            let report = admin::verify(store, &tenant, None, &[], &monitor)?;
             for fault in &report.faults {
                 total.faults.push(format!("{fault} (tenant {tenant})"));
             }

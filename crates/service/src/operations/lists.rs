@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use untaken_model::RunId;
-use untaken_query::ListPage;
+use untaken_query::{ListPage, OverviewPage};
 use untaken_reports::overview::{NamedMetrics, OverviewWindow, WorkflowOverview};
 use untaken_reports::{Conversation, Direction, FilterNames, ListTotals, ListedRun, RunFilter};
 use untaken_store::{OpenMode, Scope};
@@ -179,5 +179,21 @@ impl Operation for GetOverview {
         let Self(window) = self;
         let queries = service.queries_without_names();
         Ok(queries.workflow_overview(&window).await?)
+    }
+}
+
+/// [`ListWorkflows`] and [`GetOverview`] at once.
+pub struct PageOfOverview(pub OverviewWindow);
+
+impl Operation for PageOfOverview {
+    const NAME: &str = "page_of_overview";
+    const SCOPE: Scope = Scope::Read;
+    const OPEN_MODE: OpenMode = OpenMode::Read;
+    type Response = OverviewPage;
+
+    async fn run(self, service: &Service) -> Result<OverviewPage, Failure> {
+        let Self(window) = self;
+        let queries = service.queries_without_names();
+        Ok(queries.page_of_overview(window).await?)
     }
 }

@@ -1,20 +1,22 @@
 //! Copies one moment of the store to a new data folder, while the store is in use.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use parquet::file::reader::ChunkReader;
 use serde::{Deserialize, Serialize};
-use untaken_ledger::FILE_NAMES;
+use untaken_ledger::{Checkpoint, FILE_NAMES, Log, LogFiles};
 use untaken_model::Tenant;
 
 use super::repair::{RepairMode, RepairReport, repair};
 use crate::catalog::sqlite::Sqlite;
-use crate::catalog::{Job, listing};
+use crate::catalog::{self, Job, listing};
 use crate::error::{Error, Refusal, Result, WithPath};
 use crate::folder::{CATALOG_FILE, KEY_FILE, OpenMode, UNFINISHED_BACKUP_FILE};
 use crate::ledger_entry::Requester;
+use crate::monitor::ScanMonitor;
 use crate::objects::files::sync_folder;
 use crate::objects::{self, LEDGER, OBJECT_FOLDERS, Objects, ledger_path};
 use crate::{Options, Store};
@@ -33,7 +35,12 @@ pub struct BackupReport {
 
 /// Makes `target` a data folder that has everything which was acknowledged before this call. Its
 /// catalog gets its name last, so a backup that was interrupted cannot be opened.
-pub fn backup(store: &Store, target: &Path, requester: &Requester) -> Result<BackupReport> {
+pub fn backup(
+    store: &Store,
+    target: &Path,
+    requester: &Requester,
+    monitor: &ScanMonitor,
+) -> Result<BackupReport> {
     let storage = &store.storage;
     // A node of a fleet may have no data folder.
     let data_folder = storage
@@ -49,6 +56,7 @@ pub fn backup(store: &Store, target: &Path, requester: &Requester) -> Result<Bac
     let mut backup = Backup {
         store,
         target,
+        monitor,
         report: BackupReport::default(),
     };
     if !real_key_file.starts_with(&data_folder) {
@@ -69,7 +77,7 @@ pub fn backup(store: &Store, target: &Path, requester: &Requester) -> Result<Bac
         ..Options::default()
     };
     let copy = Store::open(target, OpenMode::Read, options)?;
-    report.checked = repair(&copy, RepairMode::DryRun, requester)?;
+    report.checked = repair(&copy, RepairMode::DryRun, requester, monitor)?;
     Ok(report)
 }
 
@@ -90,6 +98,7 @@ fn check_target(target: &Path, data_folder: &Path) -> Result<(), Refusal> {
 struct Backup<'a> {
     store: &'a Store,
     target: &'a Path,
+    monitor: &'a ScanMonitor,
     report: BackupReport,
 }
 
@@ -99,13 +108,21 @@ impl Backup<'_> {
     }
 
     fn copy_catalog_ledgers_and_key(&mut self) -> Result<()> {
-        // The copied ledger may be ahead of the copied catalog, which then catches up with it. But
-        // it must not name a cold segment that the catalog lacks, and the lock prevents that.
-        let storage = &self.store.storage;
-        let _lock = storage.lock_maintenance()?;
-        storage.catalog.copy_to_sqlite(&self.unfinished_catalog())?;
-        for tenant in self.store.tenants()? {
-            self.copy_ledger(&tenant)?;
+        let store = self.store;
+        let mut earlier_logs = HashMap::new();
+        for tenant in store.tenants()? {
+            let files = store.ledger.files_without_lock(&tenant)?;
+            earlier_logs.insert(tenant, files);
+        }
+        store
+            .storage
+            .catalog
+            .copy_to_sqlite(&self.unfinished_catalog())?;
+
+        let copied_catalog = Sqlite::open(Some(&self.unfinished_catalog()))?;
+        for tenant in copied_catalog.read(catalog::tenants::list)? {
+            let head = copied_catalog.read(|tx| catalog::ledger::head(tx, &tenant))?;
+            self.copy_ledger(&tenant, &head, earlier_logs.remove(&tenant))?;
         }
         if self.report.key_elsewhere.is_none() {
             let key_file = self.store.keyring.key_file();
@@ -117,12 +134,50 @@ impl Backup<'_> {
         Ok(())
     }
 
-    fn copy_ledger(&mut self, tenant: &Tenant) -> Result<()> {
-        let files = self.store.ledger.files(tenant)?;
+    /// The copied log must reach `head`, which is where the copied catalog says that it ends. It may
+    /// be ahead, and the catalog then catches up. But it must not name a cold segment that was written
+    /// after the catalog was copied. `earlier_files` are the log as it was before that.
+    fn copy_ledger(
+        &mut self,
+        tenant: &Tenant,
+        head: &Checkpoint,
+        earlier_files: Option<Box<dyn LogFiles>>,
+    ) -> Result<()> {
+        let ledger = &self.store.ledger;
+        let signer = ledger.signer(tenant)?;
+        let reaches_head = |files: &dyn LogFiles| {
+            Log::read_head(files, signer.public_key()).is_ok_and(|end| end.size >= head.size)
+        };
+        match earlier_files {
+            Some(files) if reaches_head(&*files) => return self.copy_log_files(tenant, &*files),
+            None if head.size == 0 => return Ok(()),
+            _ => {}
+        }
+
+        if let Ok(log) = Log::open(ledger.files_without_lock(tenant)?, signer.public_key())
+            && let Ok(true) = log.extends(head)
+        {
+            let open = |name: &str| log.open_file_at(name, head, &signer);
+            return self.write_log(tenant, log.location(), open);
+        }
+        // The log is damaged, and the check of the finished copy says how.
+        self.copy_log_files(tenant, &*ledger.files_without_lock(tenant)?)
+    }
+
+    fn copy_log_files(&mut self, tenant: &Tenant, files: &dyn LogFiles) -> Result<()> {
+        self.write_log(tenant, files.location(), |name| files.open(name))
+    }
+
+    fn write_log<R: Read>(
+        &mut self,
+        tenant: &Tenant,
+        location: &Path,
+        open: impl Fn(&str) -> io::Result<R>,
+    ) -> Result<()> {
         for name in FILE_NAMES {
-            let source = match files.open(name) {
+            let source = match open(name) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                result => result.with_path(files.location())?,
+                result => result.with_path(location)?,
             };
             self.write_file(source, &ledger_path(self.target, tenant).join(name))?;
         }
@@ -137,7 +192,10 @@ impl Backup<'_> {
             copied_catalog.read(|tx| listing::files(tx, &Objects::in_folder(self.target)))?;
         drop(copied_catalog);
 
+        self.monitor.add_total(sources.len() as u64);
         for (source, destination) in sources.iter().zip(&destinations) {
+            self.monitor.check()?;
+            self.monitor.add_done(1);
             let object = match objects.backend.open(source) {
                 // The check of the finished copy reports the objects that are missing.
                 Err(Error::Damaged { .. }) => continue,

@@ -15,6 +15,7 @@ use crate::error::{Refusal, Result, WithPath};
 use crate::fleet::Fleet;
 use crate::folder::MOVED_FILE;
 use crate::ledger_entry::Requester;
+use crate::monitor::ScanMonitor;
 use crate::objects::Objects;
 use crate::storage::{FleetConnection, connect_to_fleet};
 
@@ -44,7 +45,14 @@ pub fn migrate(
     for tenant in &tenants {
         store.ledger.sync(tenant)?;
     }
-    if !repair(store, RepairMode::DryRun, requester)?.is_sound() {
+    if !repair(
+        store,
+        RepairMode::DryRun,
+        requester,
+        &ScanMonitor::default(),
+    )?
+    .is_sound()
+    {
         return Err(Refusal::MigratingDamagedStore.into());
     }
     store.engine.settle(SettleScope::All, requester.at)?;

@@ -16,7 +16,9 @@ use crate::error::{Error, Result};
 use crate::evidence::LedgerPins;
 use crate::format::{PayloadReader, SegmentReader, verify_checksum};
 use crate::ledger_entry::{Entry, Event, Outbox, Requester};
+use crate::monitor::ScanMonitor;
 use crate::objects::SegmentId;
+use crate::storage::{IndexedSegment, SegmentWalk};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum RepairMode {
@@ -49,10 +51,15 @@ impl RepairReport {
     }
 }
 
-/// Reads every object of every tenant.
-pub fn repair(store: &Store, mode: RepairMode, requester: &Requester) -> Result<RepairReport> {
+/// Reads every object of every tenant. It looks for damage without the maintenance lock, and takes
+/// that for each damaged part in turn.
+pub fn repair(
+    store: &Store,
+    mode: RepairMode,
+    requester: &Requester,
+    monitor: &ScanMonitor,
+) -> Result<RepairReport> {
     let storage = &store.storage;
-    let lock = storage.lock_maintenance()?;
     storage.objects.backend.evict_all();
     storage.catalog.check_integrity()?;
 
@@ -66,17 +73,12 @@ pub fn repair(store: &Store, mode: RepairMode, requester: &Requester) -> Result<
             keys: &keys,
             requester,
             is_dry_run,
+            monitor,
             report: &mut report,
         };
-        repair.repair_pins()?;
-        repair.repair_batches()?;
-        for segment in storage.catalog.read(|tx| segments::hot(tx, tenant))? {
-            repair.repair_hot_segment(&segment.id)?;
-        }
-        for segment in storage.catalog.read(|tx| segments::cold(tx, tenant))? {
-            repair.repair_cold_segment(&segment.id)?;
-        }
+        repair.repair_damaged_parts()?;
         if !is_dry_run {
+            let lock = storage.lock_maintenance()?;
             store.cold.flush(&lock, tenant, requester.at)?;
         }
         repair.check_ledger()?;
@@ -90,10 +92,71 @@ struct TenantRepair<'a> {
     keys: &'a Keys,
     requester: &'a Requester,
     is_dry_run: bool,
+    monitor: &'a ScanMonitor,
     report: &'a mut RepairReport,
 }
 
 impl TenantRepair<'_> {
+    /// Whatever cannot be read is read again under the lock. It may only have been replaced.
+    fn repair_damaged_parts(&mut self) -> Result<()> {
+        let storage = &self.store.storage;
+        let catalog = &storage.catalog;
+        let pins_checked = catalog.read(|tx| pins::verify_checksum(tx, self.tenant));
+        if pins_checked.is_err() {
+            let _lock = storage.lock_maintenance()?;
+            self.repair_pins()?;
+        }
+        if self.read_batches().is_err() {
+            let _lock = storage.lock_maintenance()?;
+            self.repair_batches()?;
+        }
+
+        let mut walk = SegmentWalk::new(storage, self.tenant, self.monitor);
+        while let Some(indexed) = walk.next_segment()? {
+            let result = self.read_hot_segment(&indexed);
+            let segment = indexed.segment.id.clone();
+            let result = walk.unless_replaced(&indexed.segment, result);
+            drop(indexed);
+            if result.is_err() {
+                let _lock = storage.lock_maintenance()?;
+                if catalog.read(|tx| segments::is_listed(tx, &segment))? {
+                    self.repair_hot_segment(&segment)?;
+                }
+            }
+        }
+
+        for segment in catalog.read(|tx| segments::cold(tx, self.tenant))? {
+            self.monitor.check()?;
+            let reader = catalog.read(|tx| storage.open_segment(tx, &segment.id))?;
+            if verify_tables(&reader).is_err() {
+                let _lock = storage.lock_maintenance()?;
+                self.repair_cold_segment(&segment.id)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_batches(&self) -> Result<()> {
+        let storage = &self.store.storage;
+        let _guard = storage.collector.begin_read();
+        let mut payloads = PayloadReader::new(&storage.objects, self.keys);
+        for run in storage.catalog.read(|tx| pending::runs(tx, self.tenant))? {
+            for chunk in run.chunks.chunks(1) {
+                payloads.read_pending(chunk)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_hot_segment(&self, indexed: &IndexedSegment<'_>) -> Result<()> {
+        verify_tables(&indexed.reader)?;
+        let mut payloads = PayloadReader::new(&self.store.storage.objects, self.keys);
+        for entry in &indexed.entries {
+            payloads.read_settled(entry)?;
+        }
+        Ok(())
+    }
+
     /// If a read failed because a file is damaged, adds that file to the report and returns true. Any
     /// other failure, such as a lack of permission, is no reason to give up on data, and is an error.
     fn found_damage<T>(&mut self, read: Result<T>) -> Result<bool> {
@@ -232,4 +295,12 @@ impl TenantRepair<'_> {
         let log = ledger.open_checked(self.tenant, Some(signer.public_key()))?;
         Ok(log.audit(|_line| {})?)
     }
+}
+
+fn verify_tables(reader: &SegmentReader<'_>) -> Result<()> {
+    for file in &reader.files {
+        let path = reader.objects.table_path(&reader.segment, &file.table);
+        verify_checksum(reader.objects, &path, file)?;
+    }
+    Ok(())
 }

@@ -1,7 +1,11 @@
 //! Verification: checks the ledger, the cold files against the ledger, and the catalog against both
 //! of those and against the hot files.
+//!
+//! It takes no lock. The ledger and the catalog are compared as they were at one moment, and each
+//! segment is checked against the catalog as it is when the segment's turn comes.
 
 mod ledger;
+mod moment;
 mod segments;
 
 use std::collections::BTreeSet;
@@ -13,6 +17,8 @@ use untaken_reports::VerifyReport;
 use crate::Store;
 use crate::catalog::{self, pins};
 use crate::error::{Error, Result};
+use crate::monitor::ScanMonitor;
+use crate::storage::SegmentWalk;
 
 /// A signed checkpoint that was kept outside the store.
 pub struct SavedCheckpoint {
@@ -28,9 +34,9 @@ pub fn verify(
     tenant: &Tenant,
     key: Option<PublicKey>,
     checkpoints: &[SavedCheckpoint],
+    monitor: &ScanMonitor,
 ) -> Result<VerifyReport> {
     let storage = &store.storage;
-    let _lock = storage.lock_maintenance()?;
     storage.objects.backend.evict_all();
 
     let report = VerifyReport {
@@ -41,6 +47,7 @@ pub fn verify(
         store,
         tenant,
         report,
+        monitor,
         faulty_cold_segments: BTreeSet::new(),
     };
     match verifier.check_ledger_and_cold_files(key, checkpoints) {
@@ -55,20 +62,22 @@ pub fn verify(
     verifier.report_damage(storage.catalog.check_integrity())?;
     verifier.report_damage(storage.catalog.read(|tx| pins::verify_checksum(tx, tenant)))?;
 
-    for segment in storage
-        .catalog
-        .read(|tx| catalog::segments::hot(tx, tenant))?
-    {
-        let result = verifier.check_hot_segment(&segment);
-        verifier.report_damage(result)?;
+    let mut walk = SegmentWalk::new(storage, tenant, monitor);
+    while let Some(indexed) = walk.next_segment()? {
+        let result = verifier.check_hot_segment(&indexed);
+        verifier.report_damage(walk.unless_replaced(&indexed.segment, result))?;
     }
-    for segment in storage
+
+    let cold_segments = storage
         .catalog
-        .read(|tx| catalog::segments::cold(tx, tenant))?
-    {
+        .read(|tx| catalog::segments::cold(tx, tenant))?;
+    monitor.add_total(cold_segments.iter().map(|segment| segment.runs).sum());
+    for segment in cold_segments {
+        monitor.check()?;
         if !verifier.faulty_cold_segments.contains(&segment.id.name) {
             verifier.report_damage(verifier.check_cold_segment(&segment.id))?;
         }
+        monitor.add_done(segment.runs);
     }
     Ok(verifier.report)
 }
@@ -77,6 +86,7 @@ struct Verifier<'a> {
     store: &'a Store,
     tenant: &'a Tenant,
     report: VerifyReport,
+    monitor: &'a ScanMonitor,
     /// The names of the cold segments that have been reported already.
     faulty_cold_segments: BTreeSet<String>,
 }

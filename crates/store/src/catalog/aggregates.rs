@@ -4,7 +4,7 @@
 //! arrives after the cap is reached is counted as `(overflow)`.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use foldhash::HashSet;
 use untaken_model::{Tenant, Text, Time};
@@ -160,10 +160,14 @@ fn read_row(row: &Row<'_>) -> Result<AggregateRow> {
 pub(crate) fn visit_rows(
     tx: &dyn Transaction,
     tenant: &Tenant,
+    hours: &Range<Time>,
     mut visit: impl FnMut(AggregateRow) -> ControlFlow<()>,
 ) -> Result<()> {
-    let sql = "SELECT hour, key, totals FROM aggregates WHERE tenant = ? ORDER BY hour, key";
-    tx.visit_rows(sql, &[tenant], &mut |row| Ok(visit(read_row(row)?)))
+    let sql = "SELECT hour, key, totals FROM aggregates
+               WHERE tenant = ? AND hour >= ? AND hour < ? ORDER BY hour, key";
+    tx.visit_rows(sql, &[tenant, &hours.start, &hours.end], &mut |row| {
+        Ok(visit(read_row(row)?))
+    })
 }
 
 /// How many agent runs started in the hours from `since` up to `until`.

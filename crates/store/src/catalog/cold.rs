@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use untaken_model::{RunId, Tenant, Time};
 
 use super::bulk_insert::BulkInsert;
@@ -74,25 +74,34 @@ pub(crate) fn in_segment(tx: &dyn Transaction, segment: &SegmentId) -> Result<Ve
     )
 }
 
-/// The segment's records that are the latest version of a run which started in this period.
+/// The segment's records of the runs which started in this period, except for those that have a later
+/// version in one of the segments that have these numbers.
 pub(crate) fn latest_in_segment(
     tx: &dyn Transaction,
     segment: &SegmentId,
     started: &Range<Time>,
+    among_segments: &HashSet<i64>,
 ) -> Result<Vec<ColdRecord>> {
-    let sql = format!(
-        "{SELECT_RECORDS}
-         WHERE segment = ? AND began_at >= ? AND began_at < ?
-           AND NOT EXISTS (
-               SELECT 1 FROM cold later
-               WHERE later.tenant = cold.tenant AND later.run_id = cold.run_id
-                 AND later.version > cold.version)"
-    );
-    tx.rows(
-        &sql,
+    let sql = "
+        SELECT run_id, version, arrived_at, place, segment, tier, name, secret,
+               (SELECT min(later.segment) FROM cold later
+                WHERE later.tenant = cold.tenant AND later.run_id = cold.run_id
+                  AND later.version > cold.version) AS later_segment
+        FROM cold JOIN segments USING (segment)
+        WHERE segment = ? AND began_at >= ? AND began_at < ?";
+    let mut records = Vec::new();
+    tx.for_each_row(
+        sql,
         &[&segment.number, &started.start, &started.end],
-        read_record,
-    )
+        |row| {
+            let later_segment: Option<i64> = row.get("later_segment")?;
+            if !later_segment.is_some_and(|number| among_segments.contains(&number)) {
+                records.push(read_record(row)?);
+            }
+            Ok(())
+        },
+    )?;
+    Ok(records)
 }
 
 /// Lists a cold segment and its records. `records` is in the order of the segment's entries.

@@ -1,11 +1,14 @@
 //! The tables `batches` and `pending`: records that have been appended and have not settled yet.
 
+mod stamps;
+
 use std::ops::RangeInclusive;
 
 use untaken_model::{RunId, Tenant, Time};
 
+pub(crate) use self::stamps::stamps;
 use super::run_index::RunLocation;
-use super::sql::{Row, Transaction};
+use super::sql::{Param, Row, Transaction};
 use super::volume::Volume;
 use crate::error::Result;
 use crate::objects::ByteRange;
@@ -118,7 +121,32 @@ pub(crate) fn runs_in_range(
     Ok(group_by_run(chunks))
 }
 
-/// `chunks` are sorted by run.
+/// Like [`runs`], for these ids. None may be given twice.
+pub(crate) fn runs_with_ids(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_ids: &[RunId],
+) -> Result<Vec<PendingRun>> {
+    const IDS_PER_STATEMENT: usize = 128;
+
+    let placeholders = ["?"; IDS_PER_STATEMENT].join(", ");
+    let sql = format!(
+        "{SELECT_CHUNKS} WHERE tenant = ? AND run_id IN ({placeholders})
+         ORDER BY run_id, batch, block_offset"
+    );
+    let mut chunks = Vec::new();
+    for some_ids in run_ids.chunks(IDS_PER_STATEMENT) {
+        let mut params: Vec<&dyn Param> = vec![tenant];
+        // The last ids are repeated to fill the statement, so that only one is ever prepared.
+        for run_id in some_ids.iter().cycle().take(IDS_PER_STATEMENT) {
+            params.push(run_id);
+        }
+        chunks.extend(tx.rows(&sql, &params, read_chunk)?);
+    }
+    Ok(group_by_run(chunks))
+}
+
+/// Each run's chunks are together, and in order.
 fn group_by_run(chunks: Vec<PendingChunk>) -> Vec<PendingRun> {
     let mut runs: Vec<PendingRun> = Vec::new();
     for chunk in chunks {

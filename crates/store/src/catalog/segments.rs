@@ -172,6 +172,12 @@ fn with_moved_records_of_erased_runs(tx: &dyn Transaction, tenant: &Tenant) -> R
     Ok(numbers)
 }
 
+/// `None` if the segment has been replaced or deleted.
+pub(crate) fn get(tx: &dyn Transaction, segment: &SegmentId) -> Result<Option<Segment>> {
+    let sql = format!("{SELECT_SEGMENTS} WHERE segment = ?");
+    tx.optional_row(&sql, &[&segment.number], read_segment)
+}
+
 pub(crate) fn is_listed(tx: &dyn Transaction, segment: &SegmentId) -> Result<bool> {
     tx.exists(
         "SELECT 1 FROM segments WHERE segment = ?",

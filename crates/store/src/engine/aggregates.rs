@@ -1,14 +1,17 @@
 //! Reads the aggregates.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
-use untaken_model::{Aggregate, Tenant};
+use untaken_model::{Aggregate, Tenant, Time};
 use untaken_retention::aggregates::AggregateDelta;
 
-use super::Engine;
+use super::open_runs::OpenRuns;
+use super::{Engine, Snapshot};
+use crate::catalog::Transaction;
 use crate::catalog::aggregates::{self, Names, Total};
 use crate::error::Result;
+use crate::evidence::ALL_TIME;
 
 impl Engine {
     /// The counts for all time. Only runs that have settled are included.
@@ -22,38 +25,57 @@ impl Engine {
     pub(crate) fn visit_aggregates(
         &self,
         tenant: &Tenant,
-        mut visit: impl FnMut(Aggregate) -> ControlFlow<()>,
+        visit: impl FnMut(Aggregate) -> ControlFlow<()>,
     ) -> Result<()> {
         let _guard = self.storage.collector.begin_read();
-        self.storage.catalog.read(|tx| {
-            let mut delta = AggregateDelta::default();
-            self.visit_all_next_versions(tx, tenant, |stored, next| {
-                next.update_aggregates(stored, &mut delta);
-                Ok(())
-            })?;
-            let mut unsettled: BTreeMap<_, _> = Names::load(tx, tenant)?
-                .apply_cap(delta)
-                .into_iter()
-                .collect();
-
-            let mut flow = ControlFlow::Continue(());
-            aggregates::visit_rows(tx, tenant, |(key, mut totals)| {
-                if let Some(change) = unsettled.remove(&key) {
-                    totals.add(&change);
-                }
-                if !totals.is_zero() {
-                    flow = visit(totals.to_row(key));
-                }
-                flow
-            })?;
-            // What remains are rows that the catalog does not have yet.
-            for (key, totals) in unsettled {
-                if flow.is_break() {
-                    break;
-                }
-                flow = visit(totals.to_row(key));
-            }
-            Ok(())
+        self.read_with_open_runs(tenant, |tx, open_runs| {
+            visit_rows(tx, tenant, &open_runs, &ALL_TIME, visit)
         })
     }
+
+    /// Takes a snapshot, and visits the rows that the aggregates have for these hours at that moment.
+    pub(crate) fn snapshot_visiting_aggregates(
+        &self,
+        tenant: &Tenant,
+        hours: &Range<Time>,
+        visit: impl FnMut(Aggregate) -> ControlFlow<()>,
+    ) -> Result<Snapshot> {
+        self.snapshot_and(tenant, |tx, open_runs| {
+            visit_rows(tx, tenant, open_runs, hours, visit)
+        })
+    }
+}
+
+fn visit_rows(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    open_runs: &OpenRuns,
+    hours: &Range<Time>,
+    mut visit: impl FnMut(Aggregate) -> ControlFlow<()>,
+) -> Result<()> {
+    let mut delta = AggregateDelta::default();
+    for (key, totals) in &open_runs.aggregates {
+        delta.add_row(key.clone(), totals);
+    }
+    let mut unsettled = BTreeMap::from_iter(Names::load(tx, tenant)?.apply_cap(delta));
+    unsettled.retain(|key, _totals| hours.contains(&key.hour));
+
+    let mut flow = ControlFlow::Continue(());
+    aggregates::visit_rows(tx, tenant, hours, |(key, mut totals)| {
+        if let Some(change) = unsettled.remove(&key) {
+            totals.add(&change);
+        }
+        if !totals.is_zero() {
+            flow = visit(totals.to_row(key));
+        }
+        flow
+    })?;
+    // What remains are rows that the catalog does not have yet.
+    for (key, totals) in unsettled {
+        if flow.is_break() {
+            break;
+        }
+        flow = visit(totals.to_row(key));
+    }
+    Ok(())
 }

@@ -22,6 +22,14 @@ impl Backlog {
         self.0.lock().reaches(FULL)
     }
 
+    /// True while there is still room for what arrives during one step of some long work.
+    pub(super) fn is_filling(&self) -> bool {
+        self.0.lock().reaches(Volume {
+            records: FULL.records / 4,
+            bytes: FULL.bytes / 4,
+        })
+    }
+
     pub(super) fn set(&self, volume: Volume) {
         *self.0.lock() = volume;
     }

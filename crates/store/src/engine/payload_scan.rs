@@ -3,21 +3,20 @@
 //! A scan takes no lock, and holds on to no object between two calls. Each call sees what has been
 //! erased or has expired since the last.
 
+use std::cell::RefCell;
 use std::collections::hash_map::Entry;
 use std::ops::ControlFlow;
 
 use foldhash::HashSet;
 use untaken_assembly::Rules;
 use untaken_assembly::content;
-use untaken_assembly::split::{is_split_off, possible_traces};
 use untaken_codec::Bundle;
 use untaken_conversation::Conversation;
 use untaken_model::{RunId, Tenant};
 use untaken_privacy::Keys;
 
 use super::Engine;
-use crate::catalog::pending::{self, PendingRun};
-use crate::catalog::{Transaction, erasures, run_index};
+use crate::catalog::{erasures, run_index};
 use crate::error::Result;
 use crate::format::PayloadReader;
 use crate::ledger_entry::{Event, Requester};
@@ -104,7 +103,6 @@ impl Engine {
     ) -> Result<()> {
         let tenant = &permit.tenant;
         let _guard = self.storage.collector.begin_read();
-        // Fetching the keys may need a connection of its own, so it is done before one is held.
         let Some(keys) = self.keyring.get(tenant)? else {
             return Ok(());
         };
@@ -119,15 +117,14 @@ impl Engine {
             })
         };
 
-        let mut unvisited: HashSet<RunId> = run_ids.iter().copied().collect();
+        let unvisited = RefCell::new(HashSet::from_iter(run_ids.iter().copied()));
         let mut flow = ControlFlow::Continue(());
-        let mut entries = self.storage.catalog.read(|tx| {
-            let wanted = unvisited.clone();
-            let pending = pending_that_may_change(tx, tenant, &wanted)?;
-            let is_wanted = |run_id| wanted.contains(&run_id);
-            self.visit_next_versions(tx, tenant, &pending, &is_wanted, |stored, next| {
+        let mut entries = self.visit_next_versions(
+            tenant,
+            run_ids,
+            |tx, stored, next| {
                 let run_id = next.entry.run_id;
-                unvisited.remove(&run_id);
+                unvisited.borrow_mut().remove(&run_id);
                 // A run stays in the hot tier for a moment after it has been erased.
                 if flow.is_continue()
                     && stored.can_be_reassembled()
@@ -136,9 +133,9 @@ impl Engine {
                     flow = visit(run_id, &next.records);
                 }
                 Ok(())
-            })?;
-            run_index::with_payloads(tx, tenant, &Vec::from_iter(unvisited))
-        })?;
+            },
+            |tx| run_index::with_payloads(tx, tenant, &Vec::from_iter(unvisited.take())),
+        )?;
 
         entries.sort_by_key(|entry| (entry.segment.number, entry.location.block_offset));
         let mut reader = PayloadReader::new(&self.storage.objects, &keys);
@@ -152,24 +149,4 @@ impl Engine {
         }
         Ok(())
     }
-}
-
-/// A run that was split off a trace also gets records that are filed under the trace's id.
-fn pending_that_may_change(
-    tx: &dyn Transaction,
-    tenant: &Tenant,
-    run_ids: &HashSet<RunId>,
-) -> Result<Vec<PendingRun>> {
-    let split_off = run_ids
-        .iter()
-        .copied()
-        .filter(|&run_id| is_split_off(run_id));
-    let traces: HashSet<_> = split_off.map(possible_traces).collect();
-
-    let mut pending = pending::runs(tx, tenant)?;
-    pending.retain(|run| {
-        run_ids.contains(&run.run_id)
-            || (!is_split_off(run.run_id) && traces.contains(&possible_traces(run.run_id)))
-    });
-    Ok(pending)
 }

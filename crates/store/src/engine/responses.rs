@@ -58,16 +58,7 @@ impl Engine {
         let mut found = RunsByResponse(wanted.into_iter().map(|hash| (hash, Vec::new())).collect());
 
         let _guard = self.storage.collector.begin_read();
-        let readers = self.storage.catalog.read(|tx| {
-            self.visit_all_next_versions(tx, tenant, |_stored, next| {
-                if let Some(run) = next.run {
-                    for mentions in &run.mentions {
-                        found.add(run.run_id, mentions);
-                    }
-                }
-                Ok(())
-            })?;
-
+        let (open_runs, readers) = self.read_with_open_runs(tenant, |tx, open_runs| {
             let mut readers = Vec::new();
             let mut run_count = 0;
             for segment in segments::hot(tx, tenant)?.iter().rev() {
@@ -77,9 +68,14 @@ impl Engine {
                 run_count += segment.runs;
                 readers.push(self.storage.open_segment(tx, &segment.id)?);
             }
-            Ok(readers)
+            Ok((open_runs, readers))
         })?;
 
+        for group in open_runs.row_groups() {
+            for (run_id, mentions) in group.read_table::<Mentions>()? {
+                found.add(run_id, &mentions);
+            }
+        }
         for reader in readers {
             if found.has_found_all() {
                 break;

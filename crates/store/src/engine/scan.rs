@@ -81,9 +81,10 @@ impl Snapshot {
         options: &ScanOptions<'_>,
         visit: &mut dyn FnMut(Run, Time) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>> {
-        let is_left_out = |run_id| self.removed_runs.contains(&run_id);
+        // A note does not bring back the steps of a run that has been removed.
+        let is_left_out = |run_id| self.open_runs.removed.contains(&run_id);
         let filter = options.filter.as_ref();
-        for group in &self.unsettled {
+        for group in self.open_runs.row_groups() {
             let flow =
                 run_stream::visit_runs(group, &is_left_out, filter, &options.projection, visit)?;
             if flow.is_break() {

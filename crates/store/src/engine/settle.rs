@@ -99,8 +99,8 @@ impl Engine {
 
     /// Long work that holds the maintenance lock calls this between its steps, so that it does not
     /// hold up senders.
-    pub(crate) fn settle_if_backlogged(&self, lock: &MaintenanceLock<'_>, now: Time) -> Result<()> {
-        if self.is_backlogged() {
+    pub(crate) fn settle_between_steps(&self, lock: &MaintenanceLock<'_>, now: Time) -> Result<()> {
+        if self.backlog.is_filling() {
             self.settle_with_lock(lock, SettleScope::Ready, now)?;
         }
         Ok(())

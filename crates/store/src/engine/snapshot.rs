@@ -11,12 +11,11 @@ use untaken_model::{Run, RunId, Tenant};
 use untaken_privacy::Keys;
 
 use super::Engine;
+use super::open_runs::OpenRuns;
 use crate::catalog::run_index::{self, StoredVersion};
 use crate::catalog::segments::{self, TableFile};
 use crate::catalog::{Transaction, erasures};
 use crate::error::{Conflict, Error, Result};
-use crate::format::RowGroup;
-use crate::format::columns::RunBuffer;
 use crate::objects::{self, Bucket, ObjectKeyVersions, SegmentId};
 use crate::storage::{ReadGuard, Storage};
 
@@ -31,11 +30,7 @@ pub struct Snapshot {
     pub lacks_root_key: bool,
     /// In the order of their numbers.
     pub(super) segments: Vec<SnapshotSegment>,
-    /// The rows of the runs that have not settled.
-    pub(super) unsettled: Vec<RowGroup>,
-    /// The runs among those that have left the hot tier, and have had only notes since. A scan leaves
-    /// them out, because a note does not bring back their steps.
-    pub(super) removed_runs: HashSet<RunId>,
+    pub(super) open_runs: Arc<OpenRuns>,
     /// The bucket is listed when the first file is needed.
     listed_versions: Mutex<Option<ObjectKeyVersions>>,
     pub(super) storage: Arc<Storage>,
@@ -61,25 +56,32 @@ pub struct HotFile {
 }
 
 impl Engine {
-    /// This assembles every run that has not settled.
+    /// This assembles the runs that have not settled, and have changed since the last snapshot.
     pub fn snapshot(&self, tenant: &Tenant) -> Result<Snapshot> {
+        self.snapshot_and(tenant, |_tx, _open_runs| Ok(()))
+    }
+
+    /// Also runs `work`, in the transaction that the snapshot is taken in.
+    pub(super) fn snapshot_and(
+        &self,
+        tenant: &Tenant,
+        work: impl FnOnce(&dyn Transaction, &OpenRuns) -> Result<()>,
+    ) -> Result<Snapshot> {
         let mut snapshot = Snapshot {
             superseded: Vec::new(),
             has_interrupts: false,
             keys: None,
             lacks_root_key: false,
             segments: Vec::new(),
-            unsettled: Vec::new(),
-            removed_runs: HashSet::default(),
+            open_runs: Arc::default(),
             listed_versions: Mutex::default(),
             storage: self.storage.clone(),
             _guard: self.storage.collector.begin_read(),
         };
-        // Fetching the keys may need a connection of its own, so it is done before one is held.
-        _ = self.keyring.get(tenant);
-        self.storage.catalog.read(|tx| {
+        self.read_with_open_runs(tenant, |tx, open_runs| {
             snapshot.add_settled_runs(tx, tenant)?;
-            snapshot.add_unsettled_runs(self, tx, tenant)
+            snapshot.add_open_runs(open_runs);
+            work(tx, &snapshot.open_runs)
         })?;
         match self.keyring.get(tenant) {
             Err(Error::KeyMissing(_)) => snapshot.lacks_root_key = true,
@@ -131,7 +133,7 @@ impl Snapshot {
         else {
             return Vec::new();
         };
-        let groups = self.unsettled.iter();
+        let groups = self.open_runs.row_groups();
         groups
             .filter_map(|group| group.batches[index].clone())
             .collect()
@@ -188,32 +190,12 @@ impl Snapshot {
         Ok(())
     }
 
-    fn add_unsettled_runs(
-        &mut self,
-        engine: &Engine,
-        tx: &dyn Transaction,
-        tenant: &Tenant,
-    ) -> Result<()> {
-        let mut buffer = RunBuffer::default();
-        engine.visit_all_next_versions(tx, tenant, |stored, next| {
-            if stored.is_erased() {
-                return Ok(());
-            }
-            if let Some(older) = stored.entry() {
-                self.leave_out(older.stored_version());
-            }
-            let Some(run) = next.run else { return Ok(()) };
-            self.has_interrupts |= run.overview.interrupted;
-            if stored.tombstone().is_some() && run.spans.is_empty() {
-                self.removed_runs.insert(run.run_id);
-            }
-            buffer.add(tenant, run, next.entry.version, next.entry.arrived_at);
-            if buffer.is_full() {
-                self.take_rows_from(&mut buffer)?;
-            }
-            Ok(())
-        })?;
-        self.take_rows_from(&mut buffer)
+    fn add_open_runs(&mut self, open_runs: Arc<OpenRuns>) {
+        for &older in &open_runs.replaced {
+            self.leave_out(older);
+        }
+        self.has_interrupts |= open_runs.has_interrupts;
+        self.open_runs = open_runs;
     }
 
     fn leave_out(&mut self, stored: StoredVersion) {
@@ -224,11 +206,5 @@ impl Snapshot {
         if let Ok(index) = found {
             self.segments[index].superseded.insert(stored.run_id);
         }
-    }
-
-    fn take_rows_from(&mut self, buffer: &mut RunBuffer) -> Result<()> {
-        let batches = buffer.take_batches()?;
-        self.unsettled.push(RowGroup { batches });
-        Ok(())
     }
 }

@@ -1,5 +1,8 @@
 //! Looks up what has settled of a run, in whichever tier has it.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use prost::Message;
 use untaken_assembly::split::Routes;
 use untaken_model::{Mentions, Run, RunId, Tenant};
 use untaken_retention::RemovalReason;
@@ -63,6 +66,21 @@ impl StoredRun {
             })));
         }
         Ok(Self::New)
+    }
+
+    /// A hash that changes whenever what [`Self::load`] gives for the run does, or the run is erased.
+    pub(super) fn stamp(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Result<u64> {
+        let stored = Self::load(tx, tenant, run_id)?;
+        let mut hasher = DefaultHasher::new();
+        if matches!(stored, Self::New) {
+            return Ok(hasher.finish());
+        }
+        let segment_number = stored.entry().map(|entry| entry.segment.number);
+        (stored.version(), segment_number).hash(&mut hasher);
+        (stored.can_be_reassembled(), stored.is_in_no_tier()).hash(&mut hasher);
+        stored.dedup_state().encode_to_vec().hash(&mut hasher);
+        erasures::contains(tx, tenant, run_id)?.hash(&mut hasher);
+        Ok(hasher.finish())
     }
 
     pub(super) fn load_each(

@@ -82,48 +82,66 @@ pub(super) fn largest_run_bytes(pending: &[PendingRun], stored: &[StoredRun]) ->
 }
 
 impl Engine {
-    /// Visits the version that each wanted run would get if `pending` settled now. Every look-up is
-    /// made in `tx`, so that a settle which commits meanwhile is not half seen.
-    pub(super) fn visit_next_versions(
+    /// Visits the version that each of these runs would get if everything settled now, unless that
+    /// changes nothing. Then it runs `finish`. Every look-up is made in one transaction, so that a
+    /// settle which commits meanwhile is not half seen. Call it with a read guard.
+    pub(super) fn visit_next_versions<T>(
+        &self,
+        tenant: &Tenant,
+        run_ids: &[RunId],
+        mut visit: impl FnMut(&dyn Transaction, &StoredRun, NextVersion) -> Result<()>,
+        finish: impl FnOnce(&dyn Transaction) -> Result<T>,
+    ) -> Result<T> {
+        // Fetching the keys may need a connection of its own, so it is done before one is held.
+        _ = self.keyring.get(tenant);
+        let wanted: HashSet<RunId> = run_ids.iter().copied().collect();
+        let mut reservation = None;
+        loop {
+            let transaction = self.storage.catalog.begin_read()?;
+            let tx = &*transaction;
+            let pending = pending_for(tx, tenant, &wanted)?;
+            let stored = StoredRun::load_each(tx, tenant, &pending)?;
+            // A reader who lacks the root key gets no error as long as everything has settled.
+            if let Some(bytes) = largest_run_bytes(&pending, &stored) {
+                reservation = reservation.or_else(|| self.read_budget.try_reserve(bytes));
+                if reservation.is_none() {
+                    drop(transaction);
+                    reservation = Some(self.read_budget.reserve(bytes));
+                    continue;
+                }
+                let unsettled = UnsettledRuns::new(&pending, stored);
+                self.visit_wanted(tx, tenant, unsettled, &wanted, &mut visit)?;
+            }
+            let output = finish(tx)?;
+            transaction.commit()?;
+            return Ok(output);
+        }
+    }
+
+    fn visit_wanted(
         &self,
         tx: &dyn Transaction,
         tenant: &Tenant,
-        pending: &[PendingRun],
-        is_wanted: &dyn Fn(RunId) -> bool,
-        mut visit: impl FnMut(&StoredRun, NextVersion) -> Result<()>,
+        unsettled: UnsettledRuns<'_>,
+        wanted: &HashSet<RunId>,
+        visit: &mut impl FnMut(&dyn Transaction, &StoredRun, NextVersion) -> Result<()>,
     ) -> Result<()> {
-        // A reader who lacks the root key gets no error as long as everything has settled.
-        if pending.is_empty() {
-            return Ok(());
-        }
         let keys = self.keyring.get_or_create(tenant)?;
         let mut builder = VersionBuilder::new(self, tenant, &keys);
         let source = RunSource {
             load: &|run_id| StoredRun::load(tx, tenant, run_id),
-            is_wanted,
+            is_wanted: &|run_id| wanted.contains(&run_id),
         };
-        let unsettled = UnsettledRuns::load(tx, tenant, pending)?;
         unsettled.visit_updates(&mut builder, source, |update| {
             for run in update?.runs {
                 if let Some(next) = run.next
-                    && is_wanted(run.run_id)
+                    && wanted.contains(&run.run_id)
                 {
-                    visit(&run.stored, next)?;
+                    visit(tx, &run.stored, next)?;
                 }
             }
             Ok(())
         })
-    }
-
-    /// Visits the next version of every run that pending records change.
-    pub(super) fn visit_all_next_versions(
-        &self,
-        tx: &dyn Transaction,
-        tenant: &Tenant,
-        visit: impl FnMut(&StoredRun, NextVersion) -> Result<()>,
-    ) -> Result<()> {
-        let pending = pending::runs(tx, tenant)?;
-        self.visit_next_versions(tx, tenant, &pending, &|_run_id| true, visit)
     }
 
     /// The next versions of those of these runs that pending records change, and that are not erased.
@@ -132,26 +150,18 @@ impl Engine {
         tenant: &Tenant,
         run_ids: &[RunId],
     ) -> Result<HashMap<RunId, NextVersion>> {
-        let catalog = &self.storage.catalog;
         let mut versions = HashMap::default();
-        let pending = catalog.read(|tx| pending_for(tx, tenant, run_ids))?;
-        if pending.is_empty() {
-            return Ok(versions);
-        }
-
-        // Fetching the keys may need a connection of its own, so it is done before one is held.
-        self.keyring.get_or_create(tenant)?;
-        let wanted: HashSet<RunId> = run_ids.iter().copied().collect();
-        catalog.read(|tx| {
-            let pending = pending_for(tx, tenant, run_ids)?;
-            let is_wanted = |run_id| wanted.contains(&run_id);
-            self.visit_next_versions(tx, tenant, &pending, &is_wanted, |stored, next| {
+        self.visit_next_versions(
+            tenant,
+            run_ids,
+            |_tx, stored, next| {
                 if !stored.is_erased() {
                     versions.insert(next.entry.run_id, next);
                 }
                 Ok(())
-            })
-        })?;
+            },
+            |_tx| Ok(()),
+        )?;
         Ok(versions)
     }
 
@@ -169,55 +179,63 @@ impl Engine {
                 .into_keys()
                 .collect());
         }
-        let mut found = Vec::new();
         if self.keyring.get_if_available(tenant)?.is_none() {
-            return Ok(found);
+            return Ok(Vec::new());
         }
-        self.storage.catalog.read(|tx| {
-            let pending = pending::runs(tx, tenant)?;
-            let is_wanted = |run_id| ranges.iter().any(|range| range.contains(&run_id));
-            self.visit_next_versions(tx, tenant, &pending, &is_wanted, |_stored, next| {
-                found.push(next.entry.run_id);
-                Ok(())
-            })
-        })?;
-        Ok(found)
+        let is_in_range = |run_id: &RunId| ranges.iter().any(|range| range.contains(run_id));
+        self.read_with_open_runs(tenant, |_tx, open_runs| {
+            Ok(open_runs.run_ids().filter(is_in_range).collect())
+        })
     }
 
     /// Visits the records of each run that pending records change: all of them if its payloads are
-    /// kept, and otherwise the new ones.
+    /// kept, and otherwise the new ones. A run that settles meanwhile may be left out.
     pub(crate) fn visit_unsettled_records(
         &self,
         tenant: &Tenant,
         mut visit: impl FnMut(RunId, &Bundle),
     ) -> Result<()> {
-        self.storage.catalog.read(|tx| {
-            self.visit_all_next_versions(tx, tenant, |_stored, next| {
-                visit(next.entry.run_id, &next.records);
-                Ok(())
-            })
-        })
+        const RUNS_PER_TRANSACTION: usize = 1024;
+
+        let _guard = self.storage.collector.begin_read();
+        let mut run_ids = self.read_with_open_runs(tenant, |tx, open_runs| {
+            // A trace of log records alone has no rows, and a run that is split off has no chunks.
+            let pending_ids = pending::stamps(tx, tenant)?
+                .into_iter()
+                .map(|(run_id, _stamp)| run_id);
+            Ok(Vec::from_iter(pending_ids.chain(open_runs.run_ids())))
+        })?;
+        run_ids.sort_unstable();
+        run_ids.dedup();
+        for some_ids in run_ids.chunks(RUNS_PER_TRANSACTION) {
+            self.visit_next_versions(
+                tenant,
+                some_ids,
+                |_tx, _stored, next| {
+                    visit(next.entry.run_id, &next.records);
+                    Ok(())
+                },
+                |_tx| Ok(()),
+            )?;
+        }
+        Ok(())
     }
 }
 
-/// The pending records that may change one of these runs.
+/// The pending records that may change one of these runs. A run that was split off a trace also gets
+/// records that are filed under the trace's id.
 fn pending_for(
     tx: &dyn Transaction,
     tenant: &Tenant,
-    run_ids: &[RunId],
+    run_ids: &HashSet<RunId>,
 ) -> Result<Vec<PendingRun>> {
-    let mut ranges = HashSet::default();
-    for &run_id in run_ids {
-        ranges.insert(run_id..=run_id);
-        if is_split_off(run_id) {
-            ranges.insert(possible_traces(run_id));
-        }
+    let own_ids = Vec::from_iter(run_ids.iter().copied());
+    let mut runs = pending::runs_with_ids(tx, tenant, &own_ids)?;
+
+    let split_off = own_ids.into_iter().filter(|&run_id| is_split_off(run_id));
+    for range in HashSet::from_iter(split_off.map(possible_traces)) {
+        let traces = pending::runs_in_range(tx, tenant, &range)?.into_iter();
+        runs.extend(traces.filter(|trace| !run_ids.contains(&trace.run_id)));
     }
-    let mut runs = Vec::new();
-    for range in &ranges {
-        runs.extend(pending::runs_in_range(tx, tenant, range)?);
-    }
-    runs.sort_unstable_by_key(|run| run.run_id);
-    runs.dedup_by_key(|run| run.run_id);
     Ok(runs)
 }

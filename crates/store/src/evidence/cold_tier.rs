@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use untaken_model::{Run, RunId, Tenant, Time};
 use untaken_retention::cold_extract;
 
@@ -18,6 +19,7 @@ use crate::catalog::{Transaction, segments};
 use crate::error::{Error, Result};
 use crate::format::SegmentReader;
 use crate::ledger_entry::Outbox;
+use crate::monitor::ScanMonitor;
 use crate::objects::SegmentId;
 use crate::parallel;
 use crate::storage::{MaintenanceLock, Storage};
@@ -149,40 +151,45 @@ impl ColdTier {
         Ok(())
     }
 
-    /// Visits each segment that holds the latest record of a selected run, with those records.
+    /// Visits each segment that holds the latest record of a selected run, with those records. A
+    /// record that is written meanwhile does not count, so each run is visited once.
     pub(crate) fn visit_segments(
         &self,
         tenant: &Tenant,
         selection: &ColdSelection,
+        monitor: &ScanMonitor,
         mut visit: impl FnMut(&SegmentReader<'_>, Vec<ColdRecord>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let _guard = self.storage.collector.begin_read();
-        self.storage.catalog.read(|tx| {
-            let mut visit_segment = |segment: &SegmentId, records: Vec<ColdRecord>| {
-                if records.is_empty() {
-                    return Ok(ControlFlow::Continue(()));
-                }
-                visit(&self.storage.open_segment(tx, segment)?, records)
-            };
-            match selection {
-                ColdSelection::Period(period) => {
-                    for segment in segments::cold(tx, tenant)? {
-                        let records = cold::latest_in_segment(tx, &segment.id, period)?;
-                        if visit_segment(&segment.id, records)?.is_break() {
-                            break;
-                        }
-                    }
-                }
-                ColdSelection::Runs(run_ids) => {
-                    for (segment, records) in latest_records_by_segment(tx, tenant, run_ids)? {
-                        if visit_segment(&segment, records)?.is_break() {
-                            break;
-                        }
-                    }
-                }
+        let catalog = &self.storage.catalog;
+        let groups = catalog.read(|tx| match selection {
+            ColdSelection::Period(_) => {
+                let segments = segments::cold(tx, tenant)?.into_iter();
+                Ok(segments.map(|segment| (segment.id, Vec::new())).collect())
             }
-            Ok(())
-        })
+            ColdSelection::Runs(run_ids) => latest_records_by_segment(tx, tenant, run_ids),
+        })?;
+        let listed: HashSet<i64> = groups.iter().map(|(segment, _)| segment.number).collect();
+
+        monitor.add_total(groups.len() as u64);
+        for (segment, mut records) in groups {
+            monitor.check()?;
+            monitor.add_done(1);
+            let _guard = self.storage.collector.begin_read();
+            let reader = catalog.read(|tx| {
+                if let ColdSelection::Period(period) = selection {
+                    records = cold::latest_in_segment(tx, &segment, period, &listed)?;
+                }
+                self.storage.open_segment(tx, &segment)
+            })?;
+            // A segment that has expired meanwhile has no files.
+            if records.is_empty() || reader.files.is_empty() {
+                continue;
+            }
+            if visit(&reader, records)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// The runs that held every one of these values, and that only the cold tier has.

@@ -154,6 +154,12 @@ impl Ledger {
         self.backend.files(tenant)
     }
 
+    /// The log's files as they are now, for a reader that must not hold up appends.
+    pub(crate) fn files_without_lock(&self, tenant: &Tenant) -> Result<Box<dyn LogFiles>> {
+        let files = self.files(tenant)?;
+        Ok(files.without_lock()?.unwrap_or(files))
+    }
+
     /// Where the log ended when the catalog last wrote to it.
     pub(crate) fn recorded_head(&self, tenant: &Tenant) -> Result<Checkpoint> {
         self.storage

@@ -61,7 +61,8 @@ fn column_names(table: &Table) -> Vec<&'static str> {
     table.columns.iter().map(|column| column.name).collect()
 }
 
-fn table_index<R: Row>() -> Option<usize> {
+/// The index of a table in `Run::TABLES`.
+pub(super) fn table_index<R: Row>() -> Option<usize> {
     Run::TABLES
         .iter()
         .position(|table| table.name == R::TABLE.name)

@@ -2,15 +2,30 @@
 
 use arrow::array::RecordBatch;
 use parquet::arrow::arrow_reader::RowSelection;
-use untaken_model::Run;
+use untaken_model::table::Row;
+use untaken_model::{Run, RunId};
 
-use super::run_stream::{Batches, RunTables};
+use super::columns::rows_of_runs;
+use super::projection::table_index;
+use super::run_stream::{Batches, RunTables, UNKNOWN_VALUE};
 use crate::error::{Error, Result};
 
 /// Every table has its rows in the same order of runs, as in a segment.
 pub(crate) struct RowGroup {
     /// One for each of `Run::TABLES`. `None` if the table has no rows.
     pub(crate) batches: Vec<Option<RecordBatch>>,
+}
+
+impl RowGroup {
+    pub(crate) fn read_table<R: Row>(&self) -> Result<Vec<(RunId, R)>> {
+        let Some(index) = table_index::<R>() else {
+            return Ok(Vec::new());
+        };
+        match &self.batches[index] {
+            Some(batch) => rows_of_runs(batch).ok_or_else(|| self.damaged(index, UNKNOWN_VALUE)),
+            None => Ok(Vec::new()),
+        }
+    }
 }
 
 impl RunTables for RowGroup {

@@ -122,7 +122,7 @@ fn list_runs(
 }
 
 const UNREADABLE_KEYS: &str = "its keys cannot be read";
-const UNKNOWN_VALUE: &str = "it holds a value that this release does not know";
+pub(super) const UNKNOWN_VALUE: &str = "it holds a value that this release does not know";
 
 /// How many rows each of `runs` has in a table.
 fn count_rows(tables: &dyn RunTables, table_index: usize, runs: &[ListedRun]) -> Result<Vec<u32>> {

@@ -38,8 +38,8 @@ pub struct EraseReport {
     /// The ledger holds a salted hash of the person or conversation. This is the salt, which you need
     /// to check that hash. The store does not keep it.
     pub salt: Option<String>,
-    /// True if some erased data remains until the next retention pass. Either a long read kept the
-    /// cold records' secrets in the catalog's file, or a bucket still has an object.
+    /// True if some erased data remains until the reads and backups that were under way have ended,
+    /// and the next retention pass has run.
     pub lingers: bool,
     /// A description of each of `runs` and `held`.
     pub about: Vec<ErasedRun>,
@@ -65,8 +65,8 @@ pub struct ErasedRun {
 }
 
 impl Retention {
-    /// When this returns, no file holds the runs' payloads or hot rows, unless a read or a backup
-    /// that began earlier is still using it. See also [`EraseReport::lingers`].
+    /// When this returns, no file holds the runs' payloads or hot rows, unless the report says
+    /// that something [lingers](EraseReport::lingers).
     pub fn erase(
         &self,
         tenant: &Tenant,
@@ -109,7 +109,10 @@ impl Retention {
             }
             outbox.post(tx, tenant)
         })?;
+        self.engine.forget_open_runs(tenant);
         self.purge_erased_runs(&lock, tenant, requester.at)?;
+        // The rest may wait for readers, and settling need not wait with it.
+        drop(lock);
         self.ledger.flush_or_log(tenant);
 
         let are_objects_deleted =

@@ -1,5 +1,6 @@
 //! Applies retention to the hot tier, one segment at a time: asks the planner, then acts on its plan.
 
+use foldhash::HashSet;
 use untaken_model::{Run, Tenant, Time};
 use untaken_retention::sampling::novelty_keys;
 use untaken_retention::{
@@ -49,24 +50,35 @@ impl HotPass<'_> {
                 continue;
             }
             first_error.record(self.apply_to_segment(&listed, &mut new_examples, report));
-            if !self.is_dry_run {
-                first_error.record(
-                    self.retention
-                        .engine
-                        .settle_if_backlogged(self.lock, self.now),
-                );
-            }
+            self.settle_between_steps(first_error);
         }
         if self.is_dry_run {
             return Ok(());
         }
-        // Other segments may still hold older versions of the runs that have just been removed.
-        for listed in self.list_segments()? {
-            if listed.needs_purge {
+        // Other segments may still hold older versions of the runs that have just been removed. The
+        // settling in between may merge such a segment into a new one, so they are listed again.
+        let mut attempted = HashSet::default();
+        loop {
+            let mut to_purge = self.list_segments()?;
+            to_purge.retain(|listed| {
+                listed.needs_purge && !attempted.contains(&listed.segment.id.number)
+            });
+            if to_purge.is_empty() {
+                return Ok(());
+            }
+            for listed in to_purge {
+                attempted.insert(listed.segment.id.number);
                 first_error.record(self.apply_to_segment(&listed, &mut new_examples, report));
+                self.settle_between_steps(first_error);
             }
         }
-        Ok(())
+    }
+
+    fn settle_between_steps(&self, first_error: &mut FirstError) {
+        if !self.is_dry_run {
+            let engine = &self.retention.engine;
+            first_error.record(engine.settle_between_steps(self.lock, self.now));
+        }
     }
 
     fn list_segments(&self) -> Result<Vec<ListedSegment>> {

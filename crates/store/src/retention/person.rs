@@ -9,10 +9,11 @@ use untaken_model::{Run, RunId, Tenant};
 use untaken_privacy::{Identifier, Keys};
 
 use super::Retention;
-use crate::catalog::{run_index, segments};
 use crate::engine::assemble;
 use crate::error::{Refusal, Result};
 use crate::format::PayloadReader;
+use crate::monitor::ScanMonitor;
+use crate::storage::{IndexedSegment, SegmentWalk};
 
 impl Retention {
     /// `value` is a name, an address or an id. `indexed` are the runs that a search for it finds.
@@ -39,24 +40,27 @@ impl Retention {
         }
 
         let rules = self.settings.rules();
+        let mut found_in_payloads = BTreeSet::new();
         self.visit_payloads(tenant, &keys, |run_id, records| {
-            if found.contains(&run_id)
-                || !contains_identifier(&Records::new(records), &person.identifier)
-            {
-                return;
-            }
             // An email address can only mean the person. A plain word or number may be something
             // else, so then the run must use it as a name or an id.
-            let is_about_person = person.identifier.is_distinctive()
-                || assemble(run_id, records, &rules, &keys)
-                    .is_some_and(|run| person.is_named_in(&run));
+            let is_about_person = !found.contains(&run_id)
+                && contains_identifier(&Records::new(records), &person.identifier)
+                && (person.identifier.is_distinctive()
+                    || assemble(run_id, records, &rules, &keys)
+                        .is_some_and(|run| person.is_named_in(&run)));
             if is_about_person {
-                found.insert(run_id);
+                found_in_payloads.insert(run_id);
+            } else {
+                // The records of an earlier visit may have turned out to be another run's.
+                found_in_payloads.remove(&run_id);
             }
         })?;
+        found.append(&mut found_in_payloads);
         Ok(found)
     }
 
+    /// Visits every run that the store had when this was called, and again if the run has moved.
     /// Pending records are visited with the run that they will settle in.
     fn visit_payloads(
         &self,
@@ -64,8 +68,6 @@ impl Retention {
         keys: &Keys,
         mut visit: impl FnMut(RunId, &Bundle),
     ) -> Result<()> {
-        let _lock = self.storage.lock_maintenance()?;
-        let catalog = &self.storage.catalog;
         let mut unsettled_ids = BTreeSet::new();
         self.engine
             .visit_unsettled_records(tenant, |run_id, records| {
@@ -74,18 +76,33 @@ impl Retention {
             })?;
 
         let mut payloads = PayloadReader::new(&self.storage.objects, keys);
-        for segment in catalog.read(|tx| segments::hot(tx, tenant))? {
-            let mut entries = catalog.read(|tx| run_index::in_segment(tx, &segment.id))?;
-            entries.retain(|entry| !unsettled_ids.contains(&entry.run_id));
-            // In this order, each block is decrypted once.
-            entries.sort_by_key(|entry| entry.location.block_offset);
-            for entry in &entries {
-                if let Some(records) = payloads.read_settled(entry)? {
+        let mut visit_segment = |indexed: &IndexedSegment<'_>| {
+            for entry in &indexed.entries {
+                if !unsettled_ids.contains(&entry.run_id)
+                    && let Some(records) = payloads.read_settled(entry)?
+                {
                     visit(entry.run_id, &records);
                 }
             }
+            Ok(())
+        };
+
+        let monitor = ScanMonitor::default();
+        let mut walk = SegmentWalk::new(&self.storage, tenant, &monitor);
+        let mut lock = None;
+        loop {
+            while let Some(indexed) = walk.next_segment()? {
+                walk.unless_replaced(&indexed.segment, visit_segment(&indexed))?;
+            }
+            if !walk.has_missed_runs() {
+                return Ok(());
+            }
+            // No run may be missed, so the last few segments are read while none can move.
+            if lock.is_none() {
+                lock = Some(self.storage.lock_maintenance()?);
+            }
+            walk.list_new_segments()?;
         }
-        Ok(())
     }
 }
 

@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::evidence::ColdSelection;
 use crate::format::{SegmentReader, SegmentWriter};
 use crate::ledger_entry::{Event, Outbox, Requester};
+use crate::monitor::ScanMonitor;
 use crate::objects::Tier;
 
 /// What became of the selected runs.
@@ -38,11 +39,16 @@ impl Retention {
     ) -> Result<RestoreReport> {
         let lock = self.storage.lock_maintenance()?;
         let mut report = RestoreReport::default();
-        self.cold
-            .visit_segments(tenant, selection, |reader, records| {
+        self.cold.visit_segments(
+            tenant,
+            selection,
+            &ScanMonitor::default(),
+            |reader, records| {
                 self.restore_from_segment(tenant, reader, records, requester, &mut report)?;
+                self.engine.settle_between_steps(&lock, requester.at)?;
                 Ok(ControlFlow::Continue(()))
-            })?;
+            },
+        )?;
         self.engine
             .compact(&lock, tenant, Candidates::All, requester.at)?;
         self.ledger.flush(tenant)?;

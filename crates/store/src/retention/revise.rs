@@ -131,7 +131,7 @@ impl Revision<'_> {
             if !self.request.is_dry_run {
                 retention
                     .engine
-                    .settle_if_backlogged(self.lock, self.request.now)?;
+                    .settle_between_steps(self.lock, self.request.now)?;
             }
         }
         if !self.request.is_dry_run {

@@ -40,7 +40,7 @@ pub(crate) trait Collector: Send + Sync {
     fn collect(&self);
 
     /// For an erasure: deletes retired objects without waiting out any grace period. Returns false
-    /// if a running backup prevents that.
+    /// if a backup prevents that, or a long read in an embedded store.
     fn delete_retired_now(&self) -> Result<bool>;
 
     /// A half-written segment would look like an orphan. The lock ensures that there is none, apart

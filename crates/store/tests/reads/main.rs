@@ -2,5 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod during_writes;
+mod open_runs;
 mod scan;
 mod test_store;

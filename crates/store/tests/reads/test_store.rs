@@ -7,7 +7,10 @@ use tempfile::TempDir;
 use untaken_ingest::otlp::{self, Encoding, Signal};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunId, Tenant, Time};
-use untaken_store::{DuplicateCheck, OpenMode, Options, ScanOptions, SettleScope, Store};
+use untaken_store::{
+    DuplicateCheck, EraseReport, EraseRequest, OpenMode, Options, Requester, ScanOptions,
+    SettleScope, Store,
+};
 use untaken_testkit::spans::{self, calls};
 
 pub(crate) const NOW: Time = Time(1_790_010_000_000_000_000);
@@ -20,6 +23,13 @@ pub(crate) struct TestStore {
 
 pub(crate) fn run_id(number: u64) -> RunId {
     RunId::from_hex(&spans::run_id(number)).unwrap()
+}
+
+pub(crate) fn requester() -> Requester {
+    Requester {
+        by: "test".into(),
+        at: NOW,
+    }
 }
 
 impl TestStore {
@@ -50,6 +60,19 @@ impl TestStore {
 
     pub(crate) fn settle(&self) {
         self.store.engine.settle(SettleScope::All, NOW).unwrap();
+    }
+
+    pub(crate) fn erase(&self, number: u64) -> EraseReport {
+        let request = EraseRequest {
+            run_ids: &[run_id(number)],
+            subject: None,
+            is_dry_run: false,
+        };
+        let report = self
+            .store
+            .retention
+            .erase(&self.tenant, request, &requester());
+        report.unwrap()
     }
 
     /// In the order of their ids.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use untaken_ledger::{Checkpoint, Log, PublicKey};
-use untaken_model::{RunId, Time};
+use untaken_model::RunId;
 
+use super::moment::Moment;
 use super::{SavedCheckpoint, Verifier};
-use crate::catalog::{self, clock, cold, erasures, pins, segments};
 use crate::error::{Error, Result, WithPath};
 use crate::evidence::LedgerPins;
 use crate::ledger_entry::{Entry, Event};
@@ -67,11 +67,8 @@ impl Verifier<'_> {
     ) -> Result<()> {
         let ledger = &self.store.ledger;
         let has_root_key = self.store.keyring.get_if_available(self.tenant)?.is_some();
-        if has_root_key {
-            // If this fails, the audit below says why.
-            _ = ledger.flush(self.tenant);
-        }
-        let recorded_head = ledger.recorded_head(self.tenant)?;
+        // If this fails, the audit below says why.
+        let has_flushed = has_root_key && ledger.flush(self.tenant).is_ok();
         let key = match given_key {
             Some(key) => key,
             None if has_root_key => ledger.signer(self.tenant)?.public_key().clone(),
@@ -80,7 +77,10 @@ impl Verifier<'_> {
         };
         self.report.public_key = Some(key.clone());
 
-        let log = Log::open(ledger.files(self.tenant)?, &key)?;
+        let moment = Moment::read(self.store, self.tenant, &key)?;
+        let Moment {
+            log, recorded_head, ..
+        } = &moment;
         let mut expected = Expected::default();
         log.audit(|line| {
             if let Some(entry) = Entry::parse(line) {
@@ -89,7 +89,7 @@ impl Verifier<'_> {
         })?;
         self.report.entries = log.head().size;
         self.report.checkpoint = log.signed_checkpoint().map(String::from);
-        if !log.extends(&recorded_head)? {
+        if !log.extends(recorded_head)? {
             self.add_fault(format!(
                 "{}: its {} entries do not begin with the {} that the store wrote",
                 log.location().display(),
@@ -98,22 +98,22 @@ impl Verifier<'_> {
             ));
         }
         for checkpoint in checkpoints {
-            self.check_saved_checkpoint(&log, &key, checkpoint)?;
+            self.check_saved_checkpoint(log, &key, checkpoint)?;
         }
 
         // The two may differ for a while: the log is ahead of a catalog that has been restored from
-        // a backup, and it is behind one in which entries are waiting.
-        let has_waiting_entries = self
-            .store
-            .storage
-            .catalog
-            .read(|tx| catalog::ledger::has_waiting_entries(tx, self.tenant))?;
-        let should_agree = log.head() == recorded_head && !has_waiting_entries;
-        drop(log);
-        if should_agree {
-            self.compare_pins_and_erasures(&expected)?;
+        // a backup, and it is behind one in which entries are waiting. Those that have come since
+        // the flush are about to be signed, so they count as the log's.
+        let is_caught_up = has_flushed || moment.waiting_entries.is_empty();
+        if log.head() == *recorded_head && is_caught_up {
+            for line in &moment.waiting_entries {
+                if let Some(entry) = Entry::parse(line.as_bytes()) {
+                    expected.apply(entry);
+                }
+            }
+            self.compare_pins_and_erasures(&expected, &moment);
         }
-        self.compare_cold_tier(&expected)
+        self.compare_cold_tier(&expected, &moment)
     }
 
     fn check_saved_checkpoint(
@@ -148,31 +148,25 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    fn compare_pins_and_erasures(&mut self, expected: &Expected) -> Result<()> {
-        let store = self.store;
-        store.storage.catalog.read(|tx| {
-            let ended_by = clock::last_trusted(tx)?.map_or(Time(i64::MIN), Time::latest_credible);
-            for run_id in expected
-                .pins
-                .disagreements(&pins::made_by_users(tx, self.tenant)?, ended_by)
-            {
-                self.add_fault(format!(
-                    "the catalog: it and the ledger differ on the pin of run {run_id}"
-                ));
-            }
-            let erased: HashSet<RunId> = erasures::list(tx, self.tenant)?.into_iter().collect();
-            for run_id in erased.symmetric_difference(&expected.erased) {
-                self.add_fault(format!(
-                    "the catalog: it and the ledger differ on the erasure of run {run_id}"
-                ));
-            }
-            Ok(())
-        })
+    fn compare_pins_and_erasures(&mut self, expected: &Expected, moment: &Moment) {
+        for run_id in expected
+            .pins
+            .disagreements(&moment.user_pins, moment.pins_ended_by)
+        {
+            self.add_fault(format!(
+                "the catalog: it and the ledger differ on the pin of run {run_id}"
+            ));
+        }
+        for run_id in moment.erased.symmetric_difference(&expected.erased) {
+            self.add_fault(format!(
+                "the catalog: it and the ledger differ on the erasure of run {run_id}"
+            ));
+        }
     }
 
-    fn compare_cold_tier(&mut self, expected: &Expected) -> Result<()> {
+    fn compare_cold_tier(&mut self, expected: &Expected, moment: &Moment) -> Result<()> {
         let storage = &self.store.storage;
-        for segment in storage.catalog.read(|tx| segments::cold(tx, self.tenant))? {
+        for segment in &moment.cold_segments {
             if !expected.cold_segments.contains_key(&segment.id.name) {
                 let folder = storage.objects.tables_path(&segment.id);
                 self.add_cold_fault(
@@ -181,11 +175,8 @@ impl Verifier<'_> {
                 );
             }
         }
-        for run_id in storage
-            .catalog
-            .read(|tx| cold::runs_without_secret(tx, self.tenant))?
-        {
-            if !expected.erased.contains(&run_id) {
+        for run_id in &moment.runs_without_secret {
+            if !expected.erased.contains(run_id) {
                 let location = storage.catalog.location();
                 self.add_fault(format!(
                     "{}: run {run_id} has lost its secret, and the ledger notes no erasure",
@@ -194,16 +185,18 @@ impl Verifier<'_> {
             }
         }
 
-        let record_counts = storage
-            .catalog
-            .read(|tx| cold::records_by_segment(tx, self.tenant))?;
+        let mut listed_segments = BTreeMap::new();
+        for segment in &moment.cold_segments {
+            listed_segments.insert(&segment.id.name, &segment.id);
+        }
         for (name, expected_segment) in &expected.cold_segments {
+            self.monitor.check()?;
             let segment = SegmentId {
                 number: 0,
                 tier: Tier::Cold,
                 name: name.clone(),
             };
-            let listed = record_counts.get(name).copied().unwrap_or(0);
+            let listed = moment.cold_record_counts.get(name).copied().unwrap_or(0);
             let unexpired = expected_segment.unexpired_records;
             if listed != unexpired {
                 let folder = storage.objects.tables_path(&segment);
@@ -214,6 +207,12 @@ impl Verifier<'_> {
                         folder.display()
                     ),
                 );
+            }
+            let _guard = storage.collector.begin_read();
+            if let Some(id) = listed_segments.get(name)
+                && !self.is_still_listed(id)?
+            {
+                continue;
             }
             for (table, checksum) in &expected_segment.checksums {
                 self.check_cold_file(&segment, table, checksum)?;

@@ -1,15 +1,12 @@
 //! Checks a segment's files, and the catalog's entries against them.
 
-use foldhash::HashSet;
-use untaken_model::RunId;
-
 use super::Verifier;
-use crate::catalog::cold;
-use crate::catalog::run_index::{self, RunIndexEntry};
-use crate::catalog::segments::Segment;
+use crate::catalog::run_index::RunIndexEntry;
+use crate::catalog::{cold, segments};
 use crate::error::{Error, Result};
 use crate::format::{PayloadReader, verify_checksum};
 use crate::objects::{ReadPattern, SegmentId};
+use crate::storage::IndexedSegment;
 
 impl Verifier<'_> {
     pub(super) fn check_cold_segment(&self, segment: &SegmentId) -> Result<()> {
@@ -21,15 +18,27 @@ impl Verifier<'_> {
             ))
         })?;
         // An expired record stays in its file, so a run without an entry is no fault here.
-        reader.check_entries(&records)?;
-        Ok(())
+        match reader.check_entries(&records) {
+            Err(error) if self.is_still_listed(segment)? => Err(error),
+            _ => Ok(()),
+        }
     }
 
-    pub(super) fn check_hot_segment(&mut self, segment: &Segment) -> Result<()> {
+    /// A cold segment may expire while it is being checked.
+    pub(super) fn is_still_listed(&self, segment: &SegmentId) -> Result<bool> {
+        let catalog = &self.store.storage.catalog;
+        catalog.read(|tx| segments::is_listed(tx, segment))
+    }
+
+    pub(super) fn check_hot_segment(&mut self, indexed: &IndexedSegment<'_>) -> Result<()> {
         let storage = &self.store.storage;
-        let reader = storage
-            .catalog
-            .read(|tx| storage.open_segment(tx, &segment.id))?;
+        let IndexedSegment {
+            segment,
+            reader,
+            entries,
+            superseded,
+            ..
+        } = indexed;
         for file in &reader.files {
             self.report.hot_files += 1;
             verify_checksum(
@@ -39,24 +48,14 @@ impl Verifier<'_> {
             )?;
         }
 
-        let entries = storage
-            .catalog
-            .read(|tx| run_index::in_segment(tx, &segment.id))?;
-        let superseded = storage
-            .catalog
-            .read(|tx| run_index::superseded_in(tx, &segment.id))?;
-        let superseded_ids: HashSet<RunId> = superseded
-            .into_iter()
-            .map(|(run_id, _version)| run_id)
-            .collect();
-        for run_id in reader.check_entries(&entries)? {
-            if !superseded_ids.contains(&run_id) {
+        for run_id in reader.check_entries(entries)? {
+            if !superseded.contains(&run_id) {
                 return Err(Error::damaged_catalog(format!(
                     "its run index has no entry for run {run_id}"
                 )));
             }
         }
-        for entry in &entries {
+        for entry in entries {
             let should_have_payloads = segment.has_payloads() && entry.location.payload_length > 0;
             if entry.has_payloads != should_have_payloads {
                 return Err(Error::damaged_catalog(format!(
@@ -72,7 +71,7 @@ impl Verifier<'_> {
     }
 
     /// Without the root key, this checks only that the object exists.
-    fn check_payloads(&self, segment: &SegmentId, mut entries: Vec<RunIndexEntry>) -> Result<()> {
+    fn check_payloads(&self, segment: &SegmentId, entries: &[RunIndexEntry]) -> Result<()> {
         let objects = &self.store.storage.objects;
         objects
             .backend
@@ -81,8 +80,7 @@ impl Verifier<'_> {
             return Ok(());
         };
         let mut payloads = PayloadReader::new(objects, &keys);
-        entries.sort_by_key(|entry| entry.location.block_offset);
-        for entry in &entries {
+        for entry in entries {
             payloads.read_settled(entry)?;
         }
         Ok(())

@@ -21,6 +21,7 @@ use crate::evidence::cold_writer::ledger_facts;
 use crate::evidence::ledger::Ledger;
 use crate::format::SegmentReader;
 use crate::ledger_entry::{Event, Requester};
+use crate::monitor::ScanMonitor;
 use crate::storage::Storage;
 
 const MAX_RUNS: usize = 20_000;
@@ -31,6 +32,7 @@ pub(crate) struct Exporter<'a> {
     pub(crate) cold: &'a ColdTier,
     pub(crate) ledger: &'a Ledger,
     pub(crate) tenant: &'a Tenant,
+    pub(crate) monitor: &'a ScanMonitor,
 }
 
 impl Exporter<'_> {
@@ -44,7 +46,8 @@ impl Exporter<'_> {
         self.ledger
             .record(self.tenant, requester, [Event::Export { runs: run_count }])?;
 
-        let log = self.ledger.sync(self.tenant)?;
+        let mut log = self.ledger.sync(self.tenant)?;
+        log.release_lock()?;
         let signer = self.ledger.signer(self.tenant)?;
         let entries = prove_related_entries(&log, &runs)?;
         let mut files = BTreeMap::from([
@@ -79,7 +82,7 @@ impl Exporter<'_> {
     fn prove_runs(&self, selection: &ColdSelection) -> Result<Vec<ProvenRun>> {
         let mut runs = Vec::new();
         self.cold
-            .visit_segments(self.tenant, selection, |reader, records| {
+            .visit_segments(self.tenant, selection, self.monitor, |reader, records| {
                 if runs.len() + records.len() > MAX_RUNS {
                     return Err(Refusal::BundleTooLarge(MAX_RUNS).into());
                 }

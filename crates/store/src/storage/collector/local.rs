@@ -6,8 +6,9 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::{BatchFence, Collector, ReadGuard, SweepOptions, count_sweep, find_orphans};
 use crate::catalog::{Catalog, listing};
@@ -15,12 +16,17 @@ use crate::error::Result;
 use crate::objects::{Objects, files};
 use crate::storage::maintenance_lock::MaintenanceLock;
 
+const WAIT_FOR_READERS: Duration = Duration::from_millis(100);
+const WAITS_FOR_READERS: usize = 20;
+
 pub(in crate::storage) struct LocalCollector {
     catalog: Arc<dyn Catalog>,
     objects: Arc<Objects>,
     epochs: Mutex<Epochs>,
     /// Held while a batch is being written, and during a sweep.
     batch_or_sweep: Mutex<()>,
+    /// Shared by the threads that are deleting objects, so that an erasure can wait for them.
+    deleting: RwLock<()>,
 }
 
 #[derive(Default)]
@@ -42,6 +48,7 @@ impl LocalCollector {
             objects,
             epochs: Mutex::default(),
             batch_or_sweep: Mutex::default(),
+            deleting: RwLock::default(),
         }
     }
 
@@ -96,6 +103,7 @@ impl Collector for LocalCollector {
     }
 
     fn collect(&self) {
+        let _deleting = self.deleting.read();
         while let Some(epoch) = self.take_oldest_epoch_if_unused() {
             for path in &epoch.retired {
                 files::delete(path);
@@ -103,9 +111,31 @@ impl Collector for LocalCollector {
         }
     }
 
-    /// There is no grace period here. `retire` has already deleted what no reader was using.
+    /// There is no grace period here, but a reader keeps its files. This waits for the short reads.
     fn delete_retired_now(&self) -> Result<bool> {
-        Ok(true)
+        let last_epoch = self
+            .epochs
+            .lock()
+            .ended
+            .back()
+            .map(|epoch| epoch.readers.clone());
+        let last_epoch = last_epoch.unwrap_or_default();
+        for _attempt in 0..WAITS_FOR_READERS {
+            self.collect();
+            let no_deletion_is_under_way = self.deleting.write();
+            let epochs = self.epochs.lock();
+            if !epochs
+                .ended
+                .iter()
+                .any(|epoch| epoch.readers.ptr_eq(&last_epoch))
+            {
+                return Ok(true);
+            }
+            drop(epochs);
+            drop(no_deletion_is_under_way);
+            std::thread::sleep(WAIT_FOR_READERS);
+        }
+        Ok(false)
     }
 
     fn sweep(&self, _lock: &MaintenanceLock<'_>, _options: SweepOptions) -> Result<()> {

@@ -138,7 +138,7 @@ fn assert_every_outcome_occurred(simulation: &Simulation) {
 
 fn assert_old_store_verifies_and_asks_for_a_review(simulation: &Simulation) {
     let store = simulation.store();
-    let report = admin::verify(store, &simulation.tenant, None, &[]).unwrap();
+    let report = admin::verify(store, &simulation.tenant, None, &[], &Default::default()).unwrap();
     assert_eq!(report.faults, [""; 0]);
 
     let policy = &simulation.config.sampling;
