@@ -34,7 +34,9 @@ impl Engine {
         }
         let lease = match scope {
             SettleScope::All => Some(catalog.clone().claim(Job::Watch)?),
-            SettleScope::Ready => catalog.clone().try_claim(Job::Watch, Duration::ZERO)?,
+            SettleScope::Ready | SettleScope::OwnShard => {
+                catalog.clone().try_claim(Job::Watch, Duration::ZERO)?
+            }
         };
         if lease.is_none() {
             return Ok(false);
