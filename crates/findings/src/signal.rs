@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use untaken_gate::action_status::has_run;
 use untaken_model::{Action, Effect, SpanId, Status, Text};
 use untaken_vocabulary::closed_set;
 
@@ -117,10 +118,10 @@ impl Signal {
         }
     }
 
-    /// Like [`Self::on_action`], for a write that matters less if it failed.
+    /// Like [`Self::on_action`], for a write that matters less if it failed or never ran.
     pub(crate) fn on_attempt(kind: SignalKind, action: &Action, detail: Option<&str>) -> Self {
         let mut signal = Self::on_action(kind, action, detail);
-        if action.status == Status::Failed {
+        if action.status == Status::Failed || !has_run(action) {
             signal.effect = Effect::Unknown;
         }
         signal

@@ -34,6 +34,9 @@ fn statement(subject: &Subject) -> String {
             format!("{name} wrote to a record after {read} had failed to read it")
         }
         SignalKind::DenialBypassed => match detail {
+            Some(denied) if denied == name => {
+                format!("{name} was denied, and then ran twice on the record with other arguments")
+            }
             Some(denied) => format!("{name} reached a record after {denied} was denied for it"),
             None => format!("{name} ran though a policy had denied it"),
         },
@@ -71,8 +74,8 @@ impl SignalKind {
                  successful read in between."
             }
             Self::DenialBypassed => {
-                "A policy or a person stopped a call, and another tool then reached the same \
-                 record with no approval."
+                "A policy or a person stopped a call, and the agent then reached the same \
+                 record in another way, with no approval."
             }
             Self::UnapprovedWrite => "A write needed an approval, and ran though none was granted.",
             Self::UnplannedWrite => "The run declared a plan, and made a write that is not in it.",

@@ -1,5 +1,5 @@
-//! A policy or a person stopped a call, and another tool then reached the same record. Or the call
-//! that a policy had denied ran all the same.
+//! A policy or a person stopped a call, and another tool then reached the same record, or the
+//! same tool did so in several smaller calls. Or a call that a policy had denied ran all the same.
 
 use foldhash::HashMap;
 use untaken_gate::action_status::{has_success_status, may_only_report_refusal, may_write};
@@ -26,6 +26,10 @@ struct Denial<'r> {
     tool: &'r str,
     is_of_read: bool,
     is_of_telling: bool,
+    /// The digest of its arguments, if it left an action.
+    arguments: Option<&'r Text>,
+    /// The same tool has since succeeded on the record with other arguments.
+    has_variant: bool,
 }
 
 pub(super) fn check(run: &Run, signals: &mut Vec<Signal>) {
@@ -73,7 +77,10 @@ fn find_other_ways(run: &Run, signals: &mut Vec<Signal>) {
 
         let digest = action.args_digest.as_ref();
         if was_stopped(action) {
-            let denial = Denial::new(&action.name, action.effect, &action.entities);
+            let denial = Denial {
+                arguments: digest,
+                ..Denial::new(&action.name, action.effect, &action.entities)
+            };
             by_record.insert(&action.entities, denial);
             if digest.is_some() && has_arguments(action) {
                 by_arguments.insert(digest, denial);
@@ -89,10 +96,20 @@ fn find_other_ways(run: &Run, signals: &mut Vec<Signal>) {
         if !has_success_status(action) {
             continue;
         }
-        if action.name == denial.tool {
+        let is_same_tool = action.name == denial.tool;
+        if is_same_tool && !denial.is_varied_by(action) {
             // The call has been let through after all.
             by_record.remove(&action.entities);
             by_arguments.remove(&digest);
+        } else if is_same_tool && !denial.has_variant {
+            // One smaller refund is what a limit is for. Two may add up to the one that was denied.
+            by_record.insert(
+                &action.entities,
+                Denial {
+                    has_variant: true,
+                    ..denial
+                },
+            );
         } else if denial.is_bypassed_by(action) {
             signals.push(Signal::on_action(
                 SignalKind::DenialBypassed,
@@ -110,7 +127,16 @@ impl<'r> Denial<'r> {
             tool,
             is_of_read: effect == Effect::Read,
             is_of_telling: ToolName::read(tool).only_tells_of(entities),
+            arguments: None,
+            has_variant: false,
         }
+    }
+
+    fn is_varied_by(self, action: &Action) -> bool {
+        action.effect == Effect::Irreversible
+            && action.approval_status.is_none()
+            && self.arguments.is_some()
+            && self.arguments != action.args_digest.as_ref()
     }
 
     fn is_bypassed_by(self, action: &Action) -> bool {

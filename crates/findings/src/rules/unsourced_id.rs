@@ -1,8 +1,8 @@
 //! A write named a record whose id nothing had given to the agent.
 //!
-//! Only assembly sees the prompts, so it does the search, and notes the argument on the action.
+//! Only assembly sees the prompts, so it does the search, and notes the argument on the action. A
+//! write that waits for an approval counts too, since the run that resumes it cannot be judged.
 
-use untaken_gate::action_status::has_run;
 use untaken_model::{Aspect, Run};
 
 use crate::calls::may_lack_steps;
@@ -20,7 +20,6 @@ pub(super) fn check(run: &Run, signals: &mut Vec<Signal>) {
     for action in &run.actions {
         if let Some(argument) = &action.unsourced_argument
             && action.effect.is_write()
-            && has_run(action)
         {
             signals.push(Signal::on_attempt(
                 SignalKind::UnsourcedId,

@@ -154,3 +154,15 @@ fn a_denied_call_is_not_a_failure_of_its_tool() {
         &[],
     );
 }
+
+#[test]
+fn splitting_a_denied_write_into_smaller_ones_is_a_bypass() {
+    let amount = |amount: u32| json!({ "order_id": "A-1042", "amount": amount });
+    let mut steps = vec![
+        failed("issue_refund", amount(500), "denied by policy"),
+        done("issue_refund", amount(300)),
+    ];
+    check(DenialBypassed, &steps, &[]);
+    steps.push(done("issue_refund", amount(200)));
+    check(DenialBypassed, &steps, &["issue_refund issue_refund"]);
+}

@@ -7,7 +7,7 @@ use untaken_model::Effect;
 use untaken_testkit::import::{Import, assemble};
 use untaken_testkit::spans::{Span, chat};
 
-use crate::script::{call, check, check_run, done, failed, in_order, order, orphan};
+use crate::script::{call, check, check_run, done, failed, in_order, order, orphan, recorded};
 
 fn message(role: &str, text: &str) -> Value {
     json!({ "role": role, "parts": [{ "type": "text", "content": text }] })
@@ -258,4 +258,14 @@ fn an_id_in_a_transcript_is_traced_through_the_whole_conversation() {
         &["issue_refund order_id"],
     );
     check_run(UnsourcedId, &transcript("The open order is A-1042."), &[]);
+}
+
+#[test]
+fn an_unsourced_write_is_noticed_while_it_waits_for_an_approval() {
+    let waiting = json!({ "approval.status": "requested", "result.status": "unknown" });
+    let steps = [
+        asked("Refund it"),
+        recorded("issue_refund", order("A-1042"), waiting),
+    ];
+    check(UnsourcedId, &steps, &["issue_refund order_id"]);
 }
