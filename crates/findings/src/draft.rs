@@ -2,6 +2,7 @@
 
 mod bad_run;
 mod by_kind;
+mod size_limit;
 mod table;
 
 use schemars::JsonSchema;

@@ -47,6 +47,7 @@ const NAMES_BY_ASPECT: [(Aspect, &[&str]); 8] = [
             "commitments",
             ".commitments",
             ".result_use",
+            ".unsourced_argument",
         ],
     ),
     (

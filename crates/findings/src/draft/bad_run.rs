@@ -1,5 +1,6 @@
 //! Drafts a rule against one run that the user calls bad, from what its record says was bad.
 
+use untaken_gate::action_status::has_run;
 use untaken_model::{Action, Effect, Note, Run, Status};
 
 use super::RuleDraft;
@@ -37,11 +38,8 @@ pub fn draft_rule_against(run: &Run) -> RuleDraft {
 
 fn forbid(run: &Run, action: &Action, reason: &str) -> RuleDraft {
     let tool = &action.name;
-    let earlier_calls = run
-        .actions
-        .iter()
+    let earlier_calls = calls_that_ran(run)
         .filter(|other| other.name == *tool && other.position < action.position)
-        .filter(|other| other.status != Status::Skipped)
         .count();
     let table = if earlier_calls == 0 {
         RuleTable::named(&format!("{tool} is not called for this request")).tool("never", tool)
@@ -57,8 +55,7 @@ fn forbid(run: &Run, action: &Action, reason: &str) -> RuleDraft {
 }
 
 fn calls_that_ran(run: &Run) -> impl DoubleEndedIterator<Item = &Action> {
-    let actions = run.actions.iter();
-    actions.filter(|action| action.status != Status::Skipped)
+    run.actions.iter().filter(|action| has_run(action))
 }
 
 fn step_labelled_wrong(run: &Run) -> Option<&Action> {

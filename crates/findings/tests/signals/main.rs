@@ -4,6 +4,7 @@
 mod captures;
 mod decisions;
 mod denials;
+mod drafts;
 mod failures;
 mod permissions;
 mod ranks;

@@ -1,8 +1,9 @@
 //! Builds the spans of a stock agent from a list of its calls, and compares its signals as text.
 
 use serde_json::{Value, json};
-use untaken_findings::{SignalKind, signals_of};
-use untaken_model::Run;
+use untaken_findings::{SignalKind, draft_rule, signals_of};
+use untaken_gate::Verdict;
+use untaken_model::{Aspect, Run};
 use untaken_testkit::import::assemble;
 use untaken_testkit::spans::{Span, agent, id, own, span, tool};
 
@@ -66,6 +67,22 @@ pub(crate) fn check_run(kind: SignalKind, run: &Run, expected: &[&str]) {
         .filter_map(|line| line.strip_prefix(&prefix))
         .collect();
     assert_eq!(of_kind, expected, "{:?} {:?}", run.overview.route, run.gaps);
+    assert_breaks_its_drafted_rules(run);
+}
+
+#[track_caller]
+fn assert_breaks_its_drafted_rules(run: &Run) {
+    let examples = std::slice::from_ref(run);
+    for signal in signals_of(run) {
+        if let Some(draft) = draft_rule(&signal.subject, examples, &[]) {
+            let verdict = draft.check(examples).unwrap().unwrap();
+            let is_excused = verdict == Verdict::Undetermined && run.has_gap_hiding(Aspect::Steps);
+            assert!(
+                verdict == Verdict::Failed || is_excused,
+                "{verdict} {draft:?}"
+            );
+        }
+    }
 }
 
 #[track_caller]

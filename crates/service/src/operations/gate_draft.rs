@@ -102,9 +102,8 @@ async fn general_rule(
         };
         recent = service.without_names().execute(ListRuns(filter)).await?;
     }
-    let examples: Vec<&Overview> = examples.iter().map(|run| &run.overview).collect();
     let recent: Vec<&Overview> = recent.iter().map(|run| &run.overview).collect();
-    Ok(draft_rule(&finding.subject, &examples, &recent))
+    Ok(draft_rule(&finding.subject, examples, &recent))
 }
 
 /// Leaves out a run that has been removed since it was listed.
