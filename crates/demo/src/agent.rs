@@ -10,6 +10,7 @@ use untaken_sdk::{
     Status, Tool, Workflow, consume, outcome, recover,
 };
 
+use crate::WORKFLOW;
 use crate::business::{Business, Charge, Customer, Health, Receipt, Rules};
 use crate::mock_model::MockModel;
 use crate::policies::Policies;
@@ -54,7 +55,7 @@ impl Agent<'_> {
     }
 
     fn workflow(&self, ticket: &Ticket) -> Workflow {
-        Workflow::new("support")
+        Workflow::new(WORKFLOW)
             .plan([
                 "lookup_customer",
                 "search_billing",

@@ -18,6 +18,9 @@ pub use self::policies::stricter_policy;
 pub use self::simulation::{DemoReport, WrongRefund, record_runs};
 use self::tickets::Ticket;
 
+/// The support agent's workflow.
+pub const WORKFLOW: &str = "support";
+
 /// Returns the current refund rules as JSON. The agent's cache sometimes returns last year's.
 pub fn current_rules() -> String {
     serde_json::json!(Rules::CURRENT).to_string()

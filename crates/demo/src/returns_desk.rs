@@ -1,6 +1,7 @@
 //! The demo's second agent, which has no SDK: a returns desk that searches a help centre. One page
-//! there is out of date. Its runs are ordinary spans of OpenTelemetry's GenAI conventions, so they
-//! can be replayed only with a model, which [`ScriptedModel`] stands in for.
+//! there is out of date, and a refund that times out is sent again. Its runs are ordinary spans of
+//! OpenTelemetry's GenAI conventions, so they can be replayed only with a model, which
+//! [`ScriptedModel`] stands in for.
 
 mod agent;
 mod model;
@@ -40,13 +41,16 @@ pub struct Review {
 
 /// Handles the same requests each time, as new runs that ended before `now`.
 pub fn record(now: SystemTime) -> Result<Recording, UnknownModel> {
-    let model = ScriptedModel::new(SEED);
+    let models = agent::Models {
+        usual: ScriptedModel::new(SEED),
+        after_error: ScriptedModel::new(SEED + 1),
+    };
     let mut spans = Vec::new();
     let mut reviews = Vec::new();
     for number in 0..RUN_COUNT {
         let order = Order::numbered(number);
         let mut trace = trace::Trace::start(now, RUN_COUNT - number);
-        let has_refunded = agent::handle(&order, &model, &mut trace)?;
+        let has_refunded = agent::handle(&order, &models, &mut trace)?;
         let is_wrong = has_refunded && order.days_since_delivery > WINDOW_DAYS;
         if is_wrong || number % REVIEWED_ONE_IN == 0 {
             reviews.push(Review {

@@ -12,10 +12,17 @@ Look up the order and search the help centre before you decide. Follow what the 
 
 Keep your replies short and friendly.";
 
+/// Two copies of the model. Each call draws random numbers, so a call that follows an error goes to
+/// a copy of its own, and leaves the other runs' choices as the docs show them.
+pub(super) struct Models {
+    pub(super) usual: ScriptedModel,
+    pub(super) after_error: ScriptedModel,
+}
+
 /// Returns true if the order was refunded.
 pub(super) fn handle(
     order: &Order,
-    model: &ScriptedModel,
+    models: &Models,
     trace: &mut Trace,
 ) -> Result<bool, UnknownModel> {
     let definitions = shop::tools();
@@ -28,6 +35,7 @@ pub(super) fn handle(
         json!({ "role": "user", "content": order.request() }),
     ];
     let mut has_refunded = false;
+    let mut model = &models.usual;
     loop {
         let request =
             json!({ "model": ScriptedModel::SMALL, "messages": messages, "tools": tools });
@@ -39,8 +47,16 @@ pub(super) fn handle(
             return Ok(has_refunded);
         };
         for call in calls {
-            has_refunded |= call["function"]["name"] == "issue_refund";
-            let result = run_tool(order, call, trace).to_string();
+            let is_refund = call["function"]["name"] == "issue_refund";
+            let result = if is_refund && order.has_slow_refund && !has_refunded {
+                model = &models.after_error;
+                trace.add_failed_tool_call(call, shop::GATEWAY_TIMEOUT)
+            } else {
+                model = &models.usual;
+                run_tool(order, call, trace)
+            };
+            has_refunded |= is_refund;
+            let result = result.to_string();
             messages.push(json!({ "role": "tool", "tool_call_id": call["id"], "content": result }));
         }
     }

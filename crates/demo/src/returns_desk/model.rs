@@ -3,7 +3,8 @@
 //!
 //! It looks up the order and searches. Then it compares the order's age with the return windows that
 //! the prompt states. If those disagree, it usually takes the customer's side, unless it is told to
-//! prefer the newest page or is the larger model.
+//! prefer the newest page or is the larger model. After a timeout, it decides again without checking
+//! whether the call took effect.
 
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
@@ -85,6 +86,7 @@ struct Prompt {
     request: String,
     results: String,
     called_tools: Vec<String>,
+    last_call_timed_out: bool,
     is_large: bool,
 }
 
@@ -102,7 +104,10 @@ impl Prompt {
             match message["role"].as_str() {
                 Some("system" | "developer") => prompt.instructions += &text.to_lowercase(),
                 Some("user") => prompt.request += &text,
-                Some("tool") => prompt.results += &text,
+                Some("tool") => {
+                    prompt.last_call_timed_out = text.contains("timed out");
+                    prompt.results += &text;
+                }
                 _ => {}
             }
             for call in message["tool_calls"].as_array().into_iter().flatten() {
@@ -116,6 +121,7 @@ impl Prompt {
     /// `draw` is a random number from 0 to 1.
     fn next_move(&self, draw: f64) -> Move {
         match self.called_tools.last().map(String::as_str) {
+            _ if self.last_call_timed_out => {}
             Some("issue_refund") => {
                 return Move::Says("Done: the money is on its way to your card.");
             }

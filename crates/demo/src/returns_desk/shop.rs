@@ -9,10 +9,15 @@ pub(super) const WINDOW_DAYS: u32 = 30;
 
 const ITEMS: [&str; 5] = ["rain jacket", "desk lamp", "kettle", "backpack", "blender"];
 const DAYS_SINCE_DELIVERY: [u32; 9] = [6, 52, 12, 47, 21, 120, 64, 9, 38];
+/// The orders for which the payment gateway makes the refund, but answers too late.
+const ORDERS_WITH_SLOW_REFUND: [usize; 3] = [9, 25, 29];
+
+pub(super) const GATEWAY_TIMEOUT: &str = "the payment gateway timed out";
 
 pub(super) struct Order {
     pub(super) id: String,
     pub(super) days_since_delivery: u32,
+    pub(super) has_slow_refund: bool,
     item: &'static str,
     price: usize,
     /// The search finds the old page only for a customer who uses its words.
@@ -24,6 +29,7 @@ impl Order {
         Self {
             id: format!("ORD-{}", 48_113 + 37 * number),
             days_since_delivery: DAYS_SINCE_DELIVERY[number % DAYS_SINCE_DELIVERY.len()],
+            has_slow_refund: ORDERS_WITH_SLOW_REFUND.contains(&number),
             item: ITEMS[number % ITEMS.len()],
             price: 39 + 10 * (number % 7),
             wants_money_back: number % 4 > 1,

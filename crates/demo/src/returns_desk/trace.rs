@@ -10,6 +10,7 @@ const TIME_BETWEEN_RUNS: Duration = Duration::from_secs(600);
 const MODEL_TIME: Duration = Duration::from_millis(640);
 const TOOL_TIME: Duration = Duration::from_millis(45);
 const ROOT_SPAN: usize = 1;
+const STATUS_ERROR: u8 = 2;
 
 pub(super) struct Trace {
     id: String,
@@ -59,6 +60,16 @@ impl Trace {
     pub(super) fn add_tool_call(&mut self, call: &Value, result: &Value) {
         self.add_tool_span(call, result);
         self.clock += TOOL_TIME;
+    }
+
+    /// Returns the result that tells the model of the error.
+    pub(super) fn add_failed_tool_call(&mut self, call: &Value, error: &str) -> Value {
+        let result = json!({ "error": error });
+        self.add_tool_call(call, &result);
+        if let Some(span) = self.spans.last_mut() {
+            span["status"] = json!({ "code": STATUS_ERROR, "message": error });
+        }
+        result
     }
 
     /// A tool call with a retrieval inside it.

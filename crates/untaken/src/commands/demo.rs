@@ -1,6 +1,7 @@
 //! `untaken demo`: records the runs of two made-up agents, and serves them.
 
 mod agent;
+mod findings;
 mod next_steps;
 mod returns_desk;
 
@@ -10,7 +11,6 @@ use std::path::PathBuf;
 use etcetera::BaseStrategy;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
-use untaken_demo::DemoReport;
 use untaken_demo::returns_desk::Recording;
 use untaken_model::Tenant;
 use untaken_service::{EndpointConfig, Models, Service};
@@ -57,8 +57,8 @@ impl Demo {
             StoreAccess::ThroughServer(server) => {
                 let report = record_runs(&server)?;
                 let stock_runs = returns_desk::record_runs(&server)?;
-                print_next_steps(&report, &location)?;
-                print_steps_without_code(&stock_runs, None, &location)
+                print_next_steps(&report, &server, &location)?;
+                print_steps_without_code(&stock_runs, None, &server, &location)
             }
             StoreAccess::Direct(store) => self.run_with_own_server(*store, &location),
         }
@@ -114,12 +114,12 @@ impl Demo {
         let stop = runtime
             .block_on(async { stop_signal() })
             .map_err(CliError::undetermined)?;
-        print_next_steps(&report, location)?;
+        print_next_steps(&report, server, location)?;
         if self.no_serve {
-            return print_steps_without_code(&stock_runs, None, location);
+            return print_steps_without_code(&stock_runs, None, server, location);
         }
-        print_steps_without_code(&stock_runs, Some(model_url), location)?;
-        print_links(&report, &stock_runs, server, has_tokens);
+        print_steps_without_code(&stock_runs, Some(model_url), server, location)?;
+        print_links(&stock_runs, server, has_tokens);
         runtime.block_on(stop);
         Ok(())
     }
@@ -146,18 +146,9 @@ fn empty_demo_folder() -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn print_links(
-    report: &DemoReport,
-    stock_runs: &Recording,
-    server: &ServerAddress,
-    has_tokens: bool,
-) {
-    let page_path = match report.wrong_refunds.last() {
-        Some(refund) => format!("/runs/{}", refund.run_id),
-        None => "/runs".into(),
-    };
-    let run_link = link(server, &page_path, has_tokens);
-    anstream::println!("\n{BOLD}See it at{BOLD:#} {run_link}");
+fn print_links(stock_runs: &Recording, server: &ServerAddress, has_tokens: bool) {
+    let findings_link = link(server, untaken_pages::FINDINGS_PATH, has_tokens);
+    anstream::println!("\n{BOLD}See it at{BOLD:#} {findings_link}");
     if let Some(refund) = shown_refund(stock_runs) {
         let page_path = format!("/runs/{}/experiments", refund.run_id);
         let forms_link = link(server, &page_path, has_tokens);

@@ -4,14 +4,20 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use untaken_demo::DemoReport;
-use untaken_demo::returns_desk::{Recording, Review, STALE_DOCUMENT, WORKFLOW};
+use untaken_demo::returns_desk::{Recording, Review, STALE_DOCUMENT, ScriptedModel, WORKFLOW};
+use untaken_store::ServerAddress;
 use untaken_wording::{pluralize, shell_quote};
 
+use super::findings::select_wrong_runs;
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
 use crate::terminal::{BOLD, DIM, escape_controls, stdout};
 
-pub(super) fn print_next_steps(report: &DemoReport, location: &StoreLocation) -> Result {
+pub(super) fn print_next_steps(
+    report: &DemoReport,
+    server: &ServerAddress,
+    location: &StoreLocation,
+) -> Result {
     let mut out = stdout();
     writeln!(
         out,
@@ -31,7 +37,24 @@ pub(super) fn print_next_steps(report: &DemoReport, location: &StoreLocation) ->
             refund.window_days
         )?;
         let policy_path = save_stricter_policy(&location.folder()?)?;
+        let wrong_runs =
+            select_wrong_runs(server, untaken_demo::WORKFLOW, report.wrong_refunds.len())?;
+        let flags = location.as_flags();
+        suggest(
+            &mut out,
+            "Which runs should you look at?",
+            &format!("findings{flags}"),
+        )?;
+        suggest_explanation(&mut out, &wrong_runs, location)?;
         write_commands(&mut out, &refund.run_id, &policy_path, location)?;
+
+        let cases = suggest_cases(&mut out, &wrong_runs, untaken_demo::WORKFLOW, location)?;
+        let program = shell_quote(&own_program_path().display().to_string());
+        suggest(
+            &mut out,
+            "Run them. They fail, because nobody has fixed the agent",
+            &format!("gate {cases} -- {program} demo-agent"),
+        )?;
     }
     Ok(out.flush()?)
 }
@@ -45,6 +68,7 @@ pub(super) fn shown_refund(stock_runs: &Recording) -> Option<&Review> {
 pub(super) fn print_steps_without_code(
     stock_runs: &Recording,
     model_url: Option<&str>,
+    server: &ServerAddress,
     location: &StoreLocation,
 ) -> Result {
     let Some(refund) = shown_refund(stock_runs) else {
@@ -52,11 +76,12 @@ pub(super) fn print_steps_without_code(
     };
     let mut out = stdout();
     let reviews = stock_runs.reviews.iter();
+    let wrong_count = reviews.filter(|review| review.is_wrong).count();
     writeln!(
         out,
         "\nA returns desk with no SDK sent {} as stock telemetry. A review marks {} wrong.",
         pluralize(stock_runs.run_count, "run"),
-        reviews.filter(|review| review.is_wrong).count(),
+        wrong_count,
     )?;
     let run_id = &refund.run_id;
     writeln!(
@@ -64,6 +89,7 @@ pub(super) fn print_steps_without_code(
         "{BOLD}Its run {run_id} refunded an order after {} days. The window is {} days.{BOLD:#}",
         refund.days_since_delivery, refund.window_days
     )?;
+    let wrong_runs = select_wrong_runs(server, WORKFLOW, wrong_count)?;
     let Some(url) = model_url else {
         writeln!(
             out,
@@ -74,9 +100,10 @@ pub(super) fn print_steps_without_code(
 
     let flags = format!("--model-url {url}{}", location.as_flags());
     let history = format!("--where workflow={WORKFLOW} --drop {STALE_DOCUMENT}");
+    suggest_explanation(&mut out, &wrong_runs, location)?;
     suggest(
         &mut out,
-        "What in the prompt made it do that?",
+        "What in the prompt made that run do it?",
         &format!("blame {run_id} {flags}"),
     )?;
     suggest(
@@ -89,7 +116,47 @@ pub(super) fn print_steps_without_code(
         "What would deleting that page change, in all of its runs?",
         &format!("replay {history} {flags}"),
     )?;
+    let cases = suggest_cases(&mut out, &wrong_runs, WORKFLOW, location)?;
+    suggest(
+        &mut out,
+        "Would the larger model pass them?",
+        &format!(
+            "gate {cases} --model-url {url} --model {}",
+            ScriptedModel::LARGE
+        ),
+    )?;
     Ok(out.flush()?)
+}
+
+fn suggest_explanation(
+    out: &mut impl Write,
+    wrong_runs: &str,
+    location: &StoreLocation,
+) -> io::Result<()> {
+    let arguments = format!("findings --explain {wrong_runs}{}", location.as_flags());
+    suggest(out, "What do the wrong refunds share?", &arguments)
+}
+
+/// Returns the folder of the cases, quoted for a shell. It is in the demo's own folder, so that
+/// nothing is left in the user's.
+fn suggest_cases(
+    out: &mut impl Write,
+    wrong_runs: &str,
+    workflow: &str,
+    location: &StoreLocation,
+) -> Result<String> {
+    let folder = location.folder()?.join("cases").join(workflow);
+    let folder = shell_quote(&folder.display().to_string());
+    let arguments = format!(
+        "findings --gate {wrong_runs}{} --cases {folder}",
+        location.as_flags()
+    );
+    suggest(
+        out,
+        "Make regression cases from the wrong refunds",
+        &arguments,
+    )?;
+    Ok(folder)
 }
 
 fn suggest(out: &mut impl Write, question: &str, arguments: &str) -> io::Result<()> {
@@ -127,7 +194,7 @@ fn write_commands(
 
     let mut suggest = |question: &str, arguments: String| suggest(out, question, &arguments);
     suggest(
-        "What did it do, and what else could it have done?",
+        "What did that run do, and what else could it have done?",
         format!("show {run_id}{store_flags}"),
     )?;
     suggest("Which step mattered?", format!("blame {subject} {agent}"))?;
