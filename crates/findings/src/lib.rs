@@ -3,6 +3,7 @@
 //!
 //! This crate is pure. The store keeps the signals and counts them.
 
+pub mod across_runs;
 mod calls;
 mod day;
 mod draft;
@@ -13,6 +14,7 @@ mod rules;
 mod signal;
 mod subject_text;
 mod tool_name;
+mod trend;
 mod watch;
 mod wording;
 mod writes;
@@ -24,6 +26,7 @@ pub use rank::{is_finding, list_order, more_serious_effect, rank};
 pub use rules::{can_have_signals, signals_of};
 pub use signal::{Signal, SignalKind, Subject};
 pub use subject_text::without_values;
+pub use trend::trend;
 pub use watch::{
     CheckOutcome, RuleCheck, RunChecks, SessionCheck, WatchError, WatchFault, WatchedRule,
     WatchedRules,

@@ -59,6 +59,23 @@ pub struct Subject {
     pub detail: Option<Text>,
 }
 
+impl Subject {
+    const OVERFLOW: Text = Text::const_new("(overflow)");
+
+    /// Stands for all the subjects of a kind that the store has no room for.
+    pub fn overflow(kind: SignalKind) -> Self {
+        Self {
+            kind,
+            name: Self::OVERFLOW,
+            detail: None,
+        }
+    }
+
+    pub fn is_overflow(&self) -> bool {
+        self.name == Self::OVERFLOW
+    }
+}
+
 /// One rule that fired on one run. A run has at most one signal for each subject.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signal {

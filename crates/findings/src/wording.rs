@@ -14,6 +14,12 @@ pub fn title(workflow: Option<&str>, subject: &Subject) -> String {
 }
 
 fn statement(subject: &Subject) -> String {
+    if subject.is_overflow() {
+        return format!(
+            "more signals of the kind {} than can be listed apart",
+            subject.kind
+        );
+    }
     let name = &subject.name;
     let detail = subject.detail.as_deref();
     let with_detail = |statement: String| match detail {

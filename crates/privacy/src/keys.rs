@@ -101,6 +101,18 @@ impl Keys {
         hash
     }
 
+    /// A 64-bit keyed hash of several texts, exactly as they are.
+    pub fn hash_exactly(&self, parts: &[&str]) -> i64 {
+        let mut hasher = blake3::Hasher::new_keyed(&self.value_hash_key);
+        for part in parts {
+            hasher.update(part.as_bytes());
+            hasher.update(&[END_OF_TEXT]);
+        }
+        let mut bytes = [0; 8];
+        bytes.copy_from_slice(&hasher.finalize().as_bytes()[..8]);
+        i64::from_le_bytes(bytes)
+    }
+
     /// Returns the keyed digest of a value's canonical encoding, in hex.
     pub(crate) fn digest(&self, canonical: &[u8]) -> Text {
         let hex_digits = blake3::keyed_hash(&self.digest_key, canonical).to_hex();

@@ -61,6 +61,8 @@ pub struct RunState {
     pub has_pending_records: bool,
     /// Some of the run's spans have already lost their rows. A run is thinned only once.
     pub is_thinned: bool,
+    /// The run has the signal of a finding that has not been dismissed. Only a verdict needs this.
+    pub has_signal: bool,
     /// The pins that are in force.
     pub pins: Vec<Pin>,
 }
@@ -308,7 +310,13 @@ impl<'a> Planner<'a> {
         // A tool may have been declared a write since the run settled, and that can save the run.
         let mut with_declared_effects = run.clone();
         self.action_rules.apply_to_run(&mut with_declared_effects);
-        let verdict = sampling.verdict(&with_declared_effects, is_pinned, novelty_verdict);
+        // A signal does not depend on the run's draw, so keeping the run biases no estimate.
+        let reason_from_other_runs = if state.has_signal {
+            Some(Sampled::Signal)
+        } else {
+            novelty_verdict
+        };
+        let verdict = sampling.verdict(&with_declared_effects, is_pinned, reason_from_other_runs);
 
         // `Share` is a routine run that was kept by chance. It stands for those that were dropped.
         let weight = if verdict == Sampled::Share {

@@ -84,8 +84,9 @@ impl Sampling {
 
     /// Decides whether a finished run is kept, and why. The first reason that applies is the verdict.
     ///
-    /// `novelty` is the verdict of the first of the run's [`novelty_keys`] that no other run has had.
-    pub fn verdict(&self, run: &Run, is_pinned: bool, novelty: Option<Sampled>) -> Sampled {
+    /// `from_store` is a reason that only the store knows: the run has a signal, or one of its
+    /// [`novelty_keys`] is new.
+    pub fn verdict(&self, run: &Run, is_pinned: bool, from_store: Option<Sampled>) -> Sampled {
         let is_exempt = self.exempts(run);
         if self.drop_non_agent && !run.overview.is_agent && !is_pinned && !is_exempt {
             return Sampled::NoAgent;
@@ -99,8 +100,8 @@ impl Sampling {
         if is_exempt {
             return Sampled::Exempt;
         }
-        if let Some(novelty) = novelty {
-            return novelty;
+        if let Some(reason) = from_store {
+            return reason;
         }
         if draw(run) < self.keep_rate {
             Sampled::Share

@@ -1,7 +1,10 @@
 //! Findings, as the store's users see them. Only runs that have settled are in them.
 
+mod backlog;
 mod listing;
 mod notices;
+mod shifts;
+mod upkeep;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -11,18 +14,29 @@ use untaken_findings::{Finding, FindingId, FindingRun, FindingState, SignalKind,
 use untaken_model::{RunId, Tenant, Time};
 
 pub use self::notices::{Delivery, NoticeQueue};
+use crate::access::Keyring;
 use crate::catalog::findings::{self, StoredFinding, StoredState};
 use crate::catalog::{Transaction, signals};
+use crate::engine::{Dependencies, Engine};
 use crate::error::{Error, Result};
+use crate::settings::Settings;
 use crate::storage::Storage;
 
 pub struct Findings {
     storage: Arc<Storage>,
+    keyring: Arc<Keyring>,
+    settings: Arc<Settings>,
+    engine: Arc<Engine>,
 }
 
 impl Findings {
-    pub(crate) fn new(storage: Arc<Storage>) -> Self {
-        Self { storage }
+    pub(crate) fn new(dependencies: Dependencies, engine: Arc<Engine>) -> Self {
+        Self {
+            storage: dependencies.storage,
+            keyring: dependencies.keyring,
+            settings: dependencies.settings,
+            engine,
+        }
     }
 
     /// Every finding, in any state, the most pressing first. The cost does not depend on the number

@@ -14,7 +14,7 @@
 //! | `signals` | Keeps each run's signals, and counts them into findings |
 //! | `engine` | Appending, settling, compacting and reading runs |
 //! | `retention` | Sampling, expiry, pins and erasure |
-//! | `findings` | Lists findings, and changes their states |
+//! | `findings` | Lists findings, changes their states, and does the judging that follows settling |
 //! | [`admin`] | Backup, verification, repair and moving to a fleet |
 
 mod access;
@@ -150,11 +150,12 @@ impl Store {
             cold: cold.clone(),
         };
         let engine = Arc::new(Engine::new(parts.clone(), options.limits, options.forwards));
+        let findings = Findings::new(parts.clone(), engine.clone());
         let retention = Retention::new(parts, engine.clone(), options.progress);
         let store = Self {
             engine,
             retention,
-            findings: Findings::new(storage.clone()),
+            findings,
             ledger,
             keyring,
             tokens,

@@ -5,10 +5,16 @@
 //! the rows. Whatever takes runs out of the run index calls [`remove_runs`].
 
 mod delta;
+mod extremes;
 mod reader;
+mod repeated_writes;
+mod shift_runs;
 mod watched;
+mod workflow_delta;
 mod writer;
 
 pub(crate) use self::delta::{SignalDelta, remove_runs};
 pub(crate) use self::reader::{RunRows, RunSignals, SignalReader};
+pub(crate) use self::shift_runs::ShiftRuns;
 pub(crate) use self::watched::{Violations, WatchDelta, WatchedRun, replace_look_back_violations};
+pub(crate) use self::writer::SignalWriter;

@@ -18,6 +18,7 @@ fn run_aged(days: i64) -> RunState {
         is_erased: false,
         has_pending_records: false,
         is_thinned: false,
+        has_signal: false,
         pins: Vec::new(),
     }
 }

@@ -1,6 +1,6 @@
 //! The tables `findings` and `finding_states`, and the writing of `finding_notices`.
 
-use untaken_findings::{FindingId, FindingState, Subject};
+use untaken_findings::{FindingId, FindingState, SignalKind, Subject};
 use untaken_model::{ClosedSet, Tenant, Text, Time};
 use untaken_vocabulary::closed_set;
 
@@ -15,11 +15,12 @@ closed_set! {
     }
 }
 
-/// A finding that has runs.
+/// A finding that is shown.
 pub(crate) struct StoredFinding {
     pub(crate) id: FindingId,
     pub(crate) workflow: Option<Text>,
     pub(crate) subject: Subject,
+    /// For a shift, the end of its title.
     pub(crate) evidence: Option<Text>,
     pub(crate) state: StoredState,
     /// `None` only inside a transaction that has taken away its last run.
@@ -34,10 +35,11 @@ pub(crate) struct StoredState {
 }
 
 const SELECT: &str = "
-    SELECT finding, workflow, kind, subject, detail, evidence, state, changed_at, reopened_at,
+    SELECT finding, findings.workflow AS workflow, kind, subject, detail, evidence, state, changed_at, reopened_at,
            (SELECT min(began_at) FROM signals INDEXED BY signals_by_finding
             WHERE signals.tenant = findings.tenant AND signals.finding = findings.finding) AS first_seen
-    FROM findings JOIN finding_states USING (tenant, finding) WHERE tenant = ?";
+    FROM findings JOIN finding_states USING (tenant, finding) LEFT JOIN shifts USING (tenant, finding)
+    WHERE tenant = ? AND is_shown";
 
 fn read_finding(row: &Row<'_>) -> Result<StoredFinding> {
     Ok(StoredFinding {
@@ -83,37 +85,52 @@ pub(crate) fn get(
     )
 }
 
+/// `None` if no run has the signal. The finding need not be shown.
+pub(crate) fn kind(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    id: &FindingId,
+) -> Result<Option<SignalKind>> {
+    let sql = "SELECT kind FROM findings WHERE tenant = ? AND finding = ?";
+    tx.optional_row(sql, &[tenant, id], |row| row.member("kind"))
+}
+
+pub(crate) fn set_is_shown(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    id: &FindingId,
+    is_shown: bool,
+) -> Result<()> {
+    let sql =
+        "UPDATE findings SET is_shown = ?3 WHERE tenant = ?1 AND finding = ?2 AND is_shown <> ?3";
+    tx.execute(sql, &[tenant, id, &is_shown])
+}
+
 pub(crate) fn count(tx: &dyn Transaction, tenant: &Tenant) -> Result<usize> {
     tx.value("SELECT count(*) FROM findings WHERE tenant = ?", &[tenant])
 }
 
-/// How many findings the workflow has of the subject's kind.
+/// The workflow's name is empty if it has none.
 pub(crate) fn count_of_kind(
     tx: &dyn Transaction,
     tenant: &Tenant,
-    workflow: Option<&str>,
-    subject: &Subject,
+    workflow: &str,
+    kind: SignalKind,
 ) -> Result<usize> {
     let sql = "SELECT count(*) FROM findings WHERE tenant = ? AND coalesce(workflow, '') = ? AND kind = ?";
-    tx.value(
-        sql,
-        &[
-            tenant,
-            &workflow.unwrap_or_default(),
-            &subject.kind.as_str(),
-        ],
-    )
+    tx.value(sql, &[tenant, &workflow, &kind.as_str()])
 }
 
+/// It is not shown yet. The workflow's name is empty if it has none.
 pub(crate) fn insert(
     tx: &dyn Transaction,
     tenant: &Tenant,
     id: &FindingId,
-    workflow: Option<&str>,
+    workflow: &str,
     subject: &Subject,
 ) -> Result<()> {
     tx.execute(
-        "INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, NULL)",
+        "INSERT INTO findings VALUES (?, ?, nullif(?, ''), ?, ?, ?, false)",
         &[
             tenant,
             id,
@@ -162,13 +179,9 @@ pub(crate) fn save_state(
     )
 }
 
-pub(crate) fn forget_state_unless_dismissed(
-    tx: &dyn Transaction,
-    tenant: &Tenant,
-    id: &FindingId,
-) -> Result<()> {
-    let sql = "DELETE FROM finding_states WHERE tenant = ? AND finding = ? AND state <> ?";
-    tx.execute(sql, &[tenant, id, &FindingState::Dismissed.as_str()])
+pub(crate) fn delete_state(tx: &dyn Transaction, tenant: &Tenant, id: &FindingId) -> Result<()> {
+    let sql = "DELETE FROM finding_states WHERE tenant = ? AND finding = ?";
+    tx.execute(sql, &[tenant, id])
 }
 
 pub(crate) fn queue_notice(

@@ -7,7 +7,7 @@ CREATE TABLE findings (
     kind TEXT NOT NULL,
     subject TEXT NOT NULL,
     detail TEXT,
-    evidence TEXT,
+    is_shown BOOLEAN NOT NULL,
     PRIMARY KEY (tenant, finding)
 );
 
@@ -27,6 +27,7 @@ CREATE TABLE signals (
     began_at BIGINT NOT NULL,
     span_id BYTEA,
     effect TEXT NOT NULL,
+    times BIGINT NOT NULL,
     is_own BOOLEAN NOT NULL,
     PRIMARY KEY (tenant, run_id, finding)
 );
@@ -39,6 +40,7 @@ CREATE TABLE signal_counts (
     day BIGINT NOT NULL,
     effect TEXT NOT NULL,
     runs BIGINT NOT NULL,
+    times BIGINT NOT NULL,
     PRIMARY KEY (tenant, finding, day, effect)
 );
 
@@ -73,4 +75,75 @@ CREATE INDEX watched_turns_by_wait ON watched_turns (tenant, waits_since) WHERE 
 CREATE TABLE watch_rechecks (
     tenant TEXT NOT NULL PRIMARY KEY,
     segment BIGINT NOT NULL
+
+CREATE TABLE signal_backlog (tenant TEXT NOT NULL, run_id BYTEA NOT NULL, PRIMARY KEY (tenant, run_id));
+
+INSERT INTO signal_backlog SELECT tenant, run_id FROM receipts
+WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE erasures.tenant = receipts.tenant AND erasures.run_id = receipts.run_id);
+
+CREATE TABLE conversation_writes (
+    tenant TEXT NOT NULL,
+    run_id BYTEA NOT NULL,
+    position BIGINT NOT NULL,
+    topic_hash BIGINT NOT NULL,
+    began_at BIGINT NOT NULL,
+    workflow TEXT,
+    name TEXT NOT NULL,
+    span_id BYTEA NOT NULL,
+    effect TEXT NOT NULL,
+    args_hash BIGINT,
+    call_hash BIGINT NOT NULL,
+    mutation_hash BIGINT,
+    executed_at BIGINT,
+    is_repeat BOOLEAN NOT NULL,
+    PRIMARY KEY (tenant, run_id, position)
+);
+
+CREATE INDEX conversation_writes_by_topic ON conversation_writes (tenant, topic_hash, began_at);
+
+CREATE TABLE workflow_histories (
+    tenant TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    history TEXT NOT NULL,
+    PRIMARY KEY (tenant, workflow)
+);
+
+CREATE TABLE extreme_runs (
+    tenant TEXT NOT NULL,
+    run_id BYTEA NOT NULL,
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    value BIGINT NOT NULL,
+    began_at BIGINT NOT NULL,
+    span_id BYTEA,
+    effect TEXT NOT NULL,
+    has_signal BOOLEAN NOT NULL,
+    PRIMARY KEY (tenant, run_id, kind, name)
+);
+
+CREATE INDEX extreme_runs_by_value ON extreme_runs (tenant, workflow, kind, name, value);
+
+CREATE TABLE version_counts (
+    tenant TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    dimension TEXT NOT NULL,
+    version TEXT NOT NULL,
+    last_start BIGINT NOT NULL,
+    is_judged BOOLEAN NOT NULL,
+    counts TEXT NOT NULL,
+    PRIMARY KEY (tenant, workflow, dimension, version)
+);
+
+CREATE INDEX version_counts_to_judge ON version_counts (tenant, workflow) WHERE NOT is_judged;
+
+CREATE TABLE shifts (
+    tenant TEXT NOT NULL,
+    finding TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    shift TEXT NOT NULL,
+    evidence TEXT NOT NULL,
+    is_marked BOOLEAN NOT NULL,
+    marked_until BIGINT,
+    PRIMARY KEY (tenant, finding)
 );

@@ -241,6 +241,19 @@ pub(crate) fn get_each(
     tx.rows_for_list(&sql, tenant, run_ids, read_entry)
 }
 
+/// Those of these runs that are in the run index and have not been erased.
+pub(crate) fn unerased_among(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_ids: &[RunId],
+) -> Result<HashSet<RunId>> {
+    let sql = "
+        SELECT run_id FROM receipts WHERE tenant = ?1 AND run_id IN (LIST)
+        EXCEPT SELECT run_id FROM erasures WHERE tenant = ?1 AND run_id IN (LIST)";
+    let found = tx.rows_for_list(sql, tenant, run_ids, |row| row.get::<RunId>("run_id"))?;
+    Ok(found.into_iter().collect())
+}
+
 /// The entries of those of these runs that have payloads and have not been erased.
 pub(crate) fn with_payloads(
     tx: &dyn Transaction,

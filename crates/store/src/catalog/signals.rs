@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 
-use untaken_findings::{Day, FindingId, FindingRun, Signal};
+use untaken_findings::{Day, FindingId, FindingRun, FindingState, Signal};
 use untaken_model::{ClosedSet, Effect, RunId, Tenant};
 
 use super::sql::{Row, Transaction};
@@ -14,6 +14,8 @@ pub(crate) struct StoredSignal {
     pub(crate) finding: FindingId,
     pub(crate) run: FindingRun,
     pub(crate) effect: Effect,
+    /// How often the rule fired in the run.
+    pub(crate) times: i64,
     /// False if it took other runs to see the signal.
     pub(crate) is_own: bool,
 }
@@ -24,6 +26,12 @@ pub(crate) struct CountKey {
     pub(crate) finding: FindingId,
     pub(crate) day: Day,
     pub(crate) effect: Effect,
+}
+
+#[derive(Default)]
+pub(crate) struct CountChange {
+    pub(crate) runs: i64,
+    pub(crate) times: i64,
 }
 
 pub(crate) struct EffectCount {
@@ -38,7 +46,7 @@ pub(crate) struct DayCount {
     pub(crate) runs: u64,
 }
 
-const COLUMNS: &str = "finding, run_id, began_at, span_id, effect, is_own";
+const COLUMNS: &str = "finding, run_id, began_at, span_id, effect, times, is_own";
 
 fn read_signal(row: &Row<'_>) -> Result<StoredSignal> {
     Ok(StoredSignal {
@@ -49,6 +57,7 @@ fn read_signal(row: &Row<'_>) -> Result<StoredSignal> {
             span_id: row.get("span_id")?,
         },
         effect: row.member("effect")?,
+        times: row.get("times")?,
         is_own: row.get("is_own")?,
     })
 }
@@ -56,7 +65,7 @@ fn read_signal(row: &Row<'_>) -> Result<StoredSignal> {
 pub(crate) fn insert(tx: &dyn Transaction, tenant: &Tenant, signal: &StoredSignal) -> Result<()> {
     let run = &signal.run;
     tx.execute(
-        "INSERT INTO signals VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO signals VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         &[
             tenant,
             &run.run_id,
@@ -64,6 +73,7 @@ pub(crate) fn insert(tx: &dyn Transaction, tenant: &Tenant, signal: &StoredSigna
             &run.began_at,
             &run.span_id,
             &signal.effect.as_str(),
+            &signal.times,
             &signal.is_own,
         ],
     )
@@ -121,6 +131,39 @@ pub(crate) fn take_violations(
     tx.rows_for_list(&sql, tenant, run_ids, read_signal)
 }
 
+pub(crate) fn exists(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_id: RunId,
+    finding: &FindingId,
+) -> Result<bool> {
+    let sql = "SELECT 1 FROM signals WHERE tenant = ? AND run_id = ? AND finding = ?";
+    tx.exists(sql, &[tenant, &run_id, finding])
+}
+
+/// Deletes the signal and returns it, unless the run shows it by itself.
+pub(crate) fn take_derived(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_id: RunId,
+    finding: &FindingId,
+) -> Result<Option<StoredSignal>> {
+    let sql = format!(
+        "DELETE FROM signals WHERE tenant = ? AND run_id = ? AND finding = ? AND NOT is_own RETURNING {COLUMNS}"
+    );
+    tx.optional_row(&sql, &[tenant, &run_id, finding], read_signal)
+}
+
+pub(crate) fn run_has_undismissed(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_id: RunId,
+) -> Result<bool> {
+    let sql = "SELECT 1 FROM signals LEFT JOIN finding_states USING (tenant, finding)
+               WHERE tenant = ? AND run_id = ? AND coalesce(state, '') <> ?";
+    tx.exists(sql, &[tenant, &run_id, &FindingState::Dismissed.as_str()])
+}
+
 /// The finding's signals, the latest first.
 pub(crate) fn latest(
     tx: &dyn Transaction,
@@ -168,22 +211,40 @@ pub(crate) fn add_to_count(
     tx: &dyn Transaction,
     tenant: &Tenant,
     key: &CountKey,
-    change: i64,
+    change: &CountChange,
 ) -> Result<()> {
+    if change.runs == 0 && change.times == 0 {
+        return Ok(());
+    }
     let effect = key.effect.as_str();
-    let sql = "INSERT INTO signal_counts VALUES (?, ?, ?, ?, ?)
-               ON CONFLICT (tenant, finding, day, effect) DO UPDATE SET runs = signal_counts.runs + excluded.runs";
-    tx.execute(sql, &[tenant, &key.finding, &key.day.0, &effect, &change])?;
-    if change > 0 {
+    let sql = "INSERT INTO signal_counts VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, finding, day, effect) DO UPDATE
+               SET runs = signal_counts.runs + excluded.runs, times = signal_counts.times + excluded.times";
+    tx.execute(
+        sql,
+        &[
+            tenant,
+            &key.finding,
+            &key.day.0,
+            &effect,
+            &change.runs,
+            &change.times,
+        ],
+    )?;
+    if change.runs >= 0 {
         return Ok(());
     }
     let sql = "DELETE FROM signal_counts WHERE tenant = ? AND finding = ? AND day = ? AND effect = ? AND runs <= 0";
     tx.execute(sql, &[tenant, &key.finding, &key.day.0, &effect])
 }
 
-pub(crate) fn has_runs(tx: &dyn Transaction, tenant: &Tenant, finding: &FindingId) -> Result<bool> {
-    let sql = "SELECT 1 FROM signal_counts WHERE tenant = ? AND finding = ? LIMIT 1";
-    tx.exists(sql, &[tenant, finding])
+/// Zero if the finding has no runs.
+pub(crate) fn total_times(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    finding: &FindingId,
+) -> Result<u64> {
+    let sql = "SELECT CAST(coalesce(sum(times), 0) AS BIGINT) FROM signal_counts WHERE tenant = ? AND finding = ?";
+    tx.value(sql, &[tenant, finding])
 }
 
 /// For the findings whose ids are in the range.

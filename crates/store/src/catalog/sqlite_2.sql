@@ -1,6 +1,6 @@
 -- Format 2.
 
--- The subject of each finding that has runs. `evidence` is what a shift's title says of its two rates.
+-- Each subject that has signals. It is shown as a finding once they are enough.
 CREATE TABLE findings (
     tenant TEXT NOT NULL,
     finding TEXT NOT NULL,
@@ -8,7 +8,7 @@ CREATE TABLE findings (
     kind TEXT NOT NULL,
     subject TEXT NOT NULL,
     detail TEXT,
-    evidence TEXT,
+    is_shown INTEGER NOT NULL,
     PRIMARY KEY (tenant, finding)
 ) STRICT, WITHOUT ROWID;
 
@@ -30,6 +30,7 @@ CREATE TABLE signals (
     began_at INTEGER NOT NULL,
     span_id BLOB,
     effect TEXT NOT NULL,
+    times INTEGER NOT NULL,
     is_own INTEGER NOT NULL,
     PRIMARY KEY (tenant, run_id, finding)
 ) STRICT, WITHOUT ROWID;
@@ -43,6 +44,7 @@ CREATE TABLE signal_counts (
     day INTEGER NOT NULL,
     effect TEXT NOT NULL,
     runs INTEGER NOT NULL,
+    times INTEGER NOT NULL,
     PRIMARY KEY (tenant, finding, day, effect)
 ) STRICT, WITHOUT ROWID;
 
@@ -82,4 +84,83 @@ CREATE INDEX watched_turns_by_wait ON watched_turns (tenant, waits_since) WHERE 
 CREATE TABLE watch_rechecks (
     tenant TEXT NOT NULL PRIMARY KEY,
     segment INTEGER NOT NULL
+
+-- The runs of format version 1 whose signals have yet to be read.
+CREATE TABLE signal_backlog (tenant TEXT NOT NULL, run_id BLOB NOT NULL, PRIMARY KEY (tenant, run_id)) STRICT, WITHOUT ROWID;
+
+INSERT INTO signal_backlog SELECT tenant, run_id FROM receipts
+WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE erasures.tenant = receipts.tenant AND erasures.run_id = receipts.run_id);
+
+-- The writes that a later run of the conversation could repeat or undo. Each hash is keyed.
+CREATE TABLE conversation_writes (
+    tenant TEXT NOT NULL,
+    run_id BLOB NOT NULL,
+    position INTEGER NOT NULL,
+    topic_hash INTEGER NOT NULL,
+    began_at INTEGER NOT NULL,
+    workflow TEXT,
+    name TEXT NOT NULL,
+    span_id BLOB NOT NULL,
+    effect TEXT NOT NULL,
+    args_hash INTEGER,
+    call_hash INTEGER NOT NULL,
+    mutation_hash INTEGER,
+    executed_at INTEGER,
+    is_repeat INTEGER NOT NULL,
+    PRIMARY KEY (tenant, run_id, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX conversation_writes_by_topic ON conversation_writes (tenant, topic_hash, began_at);
+
+-- Counters of all of a workflow's runs, as JSON. `workflow` is empty for the runs that have none.
+CREATE TABLE workflow_histories (
+    tenant TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    history TEXT NOT NULL,
+    PRIMARY KEY (tenant, workflow)
+) STRICT;
+
+-- The runs that a longer history could make outliers or first writes. `name` is the measure or the tool, and `value`
+-- is the run's size or the time of the call.
+CREATE TABLE extreme_runs (
+    tenant TEXT NOT NULL,
+    run_id BLOB NOT NULL,
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    value INTEGER NOT NULL,
+    began_at INTEGER NOT NULL,
+    span_id BLOB,
+    effect TEXT NOT NULL,
+    has_signal INTEGER NOT NULL,
+    PRIMARY KEY (tenant, run_id, kind, name)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX extreme_runs_by_value ON extreme_runs (tenant, workflow, kind, name, value);
+
+-- What the runs of each release, prompt, model and policy version did, as JSON.
+CREATE TABLE version_counts (
+    tenant TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    dimension TEXT NOT NULL,
+    version TEXT NOT NULL,
+    last_start INTEGER NOT NULL,
+    is_judged INTEGER NOT NULL,
+    counts TEXT NOT NULL,
+    PRIMARY KEY (tenant, workflow, dimension, version)
+) STRICT;
+
+CREATE INDEX version_counts_to_judge ON version_counts (tenant, workflow) WHERE NOT is_judged;
+
+-- The shifts that those counts show. `evidence` gives the two rates. `is_marked` says that the stored runs have been
+-- searched for those that show it. Runs that began after `marked_until` get no signal.
+CREATE TABLE shifts (
+    tenant TEXT NOT NULL,
+    finding TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    shift TEXT NOT NULL,
+    evidence TEXT NOT NULL,
+    is_marked INTEGER NOT NULL,
+    marked_until INTEGER,
+    PRIMARY KEY (tenant, finding)
 ) STRICT, WITHOUT ROWID;

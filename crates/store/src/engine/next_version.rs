@@ -73,9 +73,9 @@ impl NextVersion {
             run: self.run.as_ref(),
             arrived_at: self.entry.arrived_at,
         };
-        let previous = stored.entry().map(|entry| RunRows {
+        let previous = stored.arrived_at().map(|arrived_at| RunRows {
             run: self.previous.as_ref(),
-            arrived_at: entry.arrived_at,
+            arrived_at,
         });
         reader.read(self.entry.run_id, next, previous)
     }

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use prost::Message;
 use untaken_assembly::split::Routes;
-use untaken_model::{Mentions, Run, RunId, Tenant};
+use untaken_model::{Mentions, Run, RunId, Tenant, Time};
 use untaken_retention::RemovalReason;
 
 use super::Engine;
@@ -131,6 +131,15 @@ impl StoredRun {
             Self::New => true,
             Self::Hot(hot) => hot.entry.has_payloads,
             Self::Removed(_) => false,
+        }
+    }
+
+    /// `None` for a new run.
+    pub(super) fn arrived_at(&self) -> Option<Time> {
+        match self {
+            Self::New => None,
+            Self::Hot(hot) => Some(hot.entry.arrived_at),
+            Self::Removed(removed) => Some(removed.tombstone.arrived_at),
         }
     }
 

@@ -1,11 +1,14 @@
 //! Gives stored findings their counts, examples, titles, ranks and trends.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
-use untaken_findings::{Day, Finding, FindingId, Trend, more_serious_effect, rank, title};
-use untaken_model::{Effect, Tenant, Time};
+use untaken_findings::across_runs::WorkflowHistory;
+use untaken_findings::{Day, Finding, FindingId, more_serious_effect, rank, title, trend};
+use untaken_model::{Effect, Tenant, Text, Time};
 
 use crate::catalog::findings::StoredFinding;
-use crate::catalog::{Transaction, signals};
+use crate::catalog::{Transaction, histories, signals};
 use crate::error::Result;
 
 const EXAMPLES: usize = 5;
@@ -24,6 +27,8 @@ pub(super) fn describe(
     now: Time,
 ) -> Result<Vec<Finding>> {
     let mut counts_by_id = load_counts(tx, tenant, &stored, Day::of(now))?;
+    let histories = load_histories(tx, tenant, &stored)?;
+    let no_history = WorkflowHistory::default();
     let mut described = Vec::new();
     for finding in stored {
         let examples = signals::latest(tx, tenant, &finding.id, 0, EXAMPLES)?;
@@ -34,6 +39,9 @@ pub(super) fn describe(
         ) else {
             continue;
         };
+        let workflow = finding.workflow.as_deref().unwrap_or_default();
+        let history = histories.get(workflow).unwrap_or(&no_history);
+        let workflow_runs = history.runs_since(Day::of(first_seen)).max(counts.runs);
         let mut title = title(finding.workflow.as_deref(), &finding.subject);
         if let Some(evidence) = &finding.evidence {
             title = format!("{title} {evidence}");
@@ -49,9 +57,9 @@ pub(super) fn describe(
                 finding.subject.kind,
                 counts.effect,
                 counts.runs,
-                counts.runs,
+                workflow_runs,
             ),
-            trend: Trend::Steady,
+            trend: trend(first_seen, &counts.daily_runs, history, now),
             daily_runs: counts.daily_runs,
             first_seen,
             last_seen: latest.run.began_at,
@@ -60,6 +68,23 @@ pub(super) fn describe(
         });
     }
     Ok(described)
+}
+
+fn load_histories(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    stored: &[StoredFinding],
+) -> Result<HashMap<Text, WorkflowHistory>> {
+    let mut by_workflow = HashMap::default();
+    for finding in stored {
+        if let Entry::Vacant(entry) =
+            by_workflow.entry(finding.workflow.clone().unwrap_or_default())
+        {
+            let history = histories::get(tx, tenant, entry.key())?;
+            entry.insert(history.unwrap_or_default());
+        }
+    }
+    Ok(by_workflow)
 }
 
 fn load_counts(

@@ -17,6 +17,7 @@ use crate::engine::SettleScope;
 use crate::error::{FirstError, Result};
 use crate::ledger_entry::{Event, Outbox, Requester, commitment};
 use crate::random;
+use crate::signals;
 use crate::storage::MaintenanceLock;
 
 #[derive(Clone, Copy)]
@@ -107,6 +108,7 @@ impl Retention {
             for &run_id in &report.runs {
                 erasures::erase(tx, tenant, run_id)?;
             }
+            signals::remove_runs(tx, tenant, &report.runs, requester.at)?;
             outbox.post(tx, tenant)
         })?;
         self.engine.forget_open_runs(tenant);

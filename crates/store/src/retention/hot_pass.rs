@@ -11,7 +11,7 @@ use super::Retention;
 use super::segment_rewrite::{HotRun, SegmentRewrite};
 use crate::catalog::run_index::{self, RunIndexEntry};
 use crate::catalog::segments::{self, Segment};
-use crate::catalog::{Transaction, cold, erasures, examples, pending, pins};
+use crate::catalog::{Transaction, cold, erasures, examples, pending, pins, signals};
 use crate::error::{FirstError, Result};
 use crate::format::SegmentReader;
 use crate::objects::Tier;
@@ -124,7 +124,7 @@ impl HotPass<'_> {
     }
 
     fn load_run(&self, tx: &dyn Transaction, entry: RunIndexEntry) -> Result<HotRun> {
-        let state = RunState {
+        let mut state = RunState {
             arrived_at: entry.arrived_at,
             quiet_since: entry.quiet_since,
             has_payloads: entry.has_payloads,
@@ -134,8 +134,12 @@ impl HotPass<'_> {
             // `dedup` remembers a run's removed spans, so that they are recognised if sent again.
             // While a run is in the hot tier, only thinning removes spans from it.
             is_thinned: !entry.dedup.is_empty(),
+            has_signal: false,
             pins: pins::in_force_on_run(tx, self.tenant, entry.run_id, self.now)?,
         };
+        if self.planner.needs_verdict(&state) {
+            state.has_signal = signals::run_has_undismissed(tx, self.tenant, entry.run_id)?;
+        }
         let will_have_cold_record =
             entry.cold_pending || cold::latest(tx, self.tenant, entry.run_id)?.is_some();
         Ok(HotRun {

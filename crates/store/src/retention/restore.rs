@@ -17,6 +17,7 @@ use crate::format::{SegmentReader, SegmentWriter};
 use crate::ledger_entry::{Event, Outbox, Requester};
 use crate::monitor::ScanMonitor;
 use crate::objects::Tier;
+use crate::signals::{RunRows, SignalDelta, SignalReader};
 
 /// What became of the selected runs.
 #[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
@@ -66,6 +67,8 @@ impl Retention {
         let catalog = &self.storage.catalog;
         let keys = self.keyring.get_or_create(tenant)?;
         let mut writer = SegmentWriter::new(&self.storage.objects, tenant, &keys, Tier::Hot)?;
+        let signal_reader = SignalReader::new(&keys, self.settings.current());
+        let mut signals = SignalDelta::default();
         reader.visit_runs(records, |record, run| {
             let run_id = record.entry.run_id;
             let stored = catalog.read(|tx| StoredRun::load(tx, tenant, run_id))?;
@@ -82,6 +85,12 @@ impl Retention {
             run.mentions = vec![Mentions { hashes }];
             let mut entry = RunIndexEntry::new(run_id, tombstone.version, requester.at);
             entry.dedup = tombstone.dedup.clone();
+            // A run with no times of its own must not seem to have begun just now.
+            let rows = RunRows {
+                run: Some(&run),
+                arrived_at: tombstone.arrived_at,
+            };
+            signals.add_run(signal_reader.read_again(run_id, rows));
             writer.add(entry, Some(run), None)
         })?;
         let Some(segment) = writer.finish()? else {
@@ -102,6 +111,7 @@ impl Retention {
                 tombstones::delete(tx, tenant, entry.run_id)?;
             }
             segments::publish(tx, tenant, &segment)?;
+            signals.apply_quietly(tx, tenant, requester.at)?;
             outbox.post(tx, tenant)
         })?;
         report.runs += segment.entries.len() as u64;

@@ -20,6 +20,7 @@ use crate::catalog::{aggregates, tenants};
 use crate::error::Result;
 use crate::format::{PayloadReader, SegmentWriter};
 use crate::settings::{PendingRevision, StoredSettings};
+use crate::signals::{RunRows, SignalDelta, SignalReader};
 use crate::storage::MaintenanceLock;
 
 /// A callback that takes the number of runs revised so far, and the total.
@@ -158,6 +159,8 @@ impl Revision<'_> {
         let mut payload_reader = PayloadReader::new(&storage.objects, &keys);
         let mut writer = SegmentWriter::new(&storage.objects, tenant, &keys, segment.id.tier)?;
         let mut delta = AggregateDelta::default();
+        let signal_reader = SignalReader::new(&keys, self.retention.settings.current());
+        let mut signals = SignalDelta::default();
         reader.visit_runs(entries, |mut entry, mut rows| {
             let payloads = payload_reader.read_settled(&entry)?;
             if let Some(run) = &mut rows
@@ -177,6 +180,9 @@ impl Revision<'_> {
                     self.reviser.count_changes(run, &revised, &mut self.report);
                     delta.subtract_run(run, entry.arrived_at);
                     delta.add_run(&revised, entry.arrived_at);
+                    let next = RunRows::of(&entry, Some(&revised));
+                    let previous = RunRows::of(&entry, Some(run));
+                    signals.add_run(signal_reader.read(entry.run_id, next, Some(previous)));
                 }
                 // A cold record never changes, so a different extract needs a new version.
                 if cold_extract::has_extract(&revised)
@@ -202,6 +208,7 @@ impl Revision<'_> {
                 segments::publish(tx, tenant, replacement)?;
             }
             segments::delete(tx, &segment.id)?;
+            signals.apply(tx, tenant, self.request.now)?;
             aggregates::apply(tx, tenant, delta)
         })?;
         storage.retire_segment(&segment.id);

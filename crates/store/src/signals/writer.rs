@@ -4,33 +4,41 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use untaken_findings::{Day, FindingId, FindingRun, FindingState, Signal, Subject};
-use untaken_model::{RunId, Tenant, Text, Time};
+use untaken_findings::{Day, FindingId, FindingRun, FindingState, Signal, Subject, is_finding};
+use untaken_model::{Effect, RunId, Tenant, Text, Time};
 
 use crate::catalog::Transaction;
 use crate::catalog::findings::{self, NoticeReason, StoredState};
-use crate::catalog::signals::{self, CountKey, StoredSignal};
+use crate::catalog::signals::{self, CountChange, CountKey, StoredSignal};
 use crate::error::Result;
 
 /// The cap is for each kind, so that one noisy kind cannot crowd out the others.
-const MAX_FINDINGS_OF_KIND_IN_WORKFLOW: usize = 50;
+const MAX_FINDINGS_OF_KIND_IN_WORKFLOW: usize = 100;
 const MAX_FINDINGS_IN_TENANT: usize = 2000;
-/// Stands for the subjects, or the workflows, that there was no room for.
-const OVERFLOW: Text = Text::const_new("(overflow)");
 
-/// Call [`SignalWriter::finish`] before the transaction commits.
+/// Call [`SignalWriter::finish`] before the transaction commits. A workflow's name is empty if it has
+/// none.
 pub(crate) struct SignalWriter<'a> {
-    tx: &'a dyn Transaction,
-    tenant: &'a Tenant,
-    now: Time,
+    pub(crate) tx: &'a dyn Transaction,
+    pub(crate) tenant: &'a Tenant,
+    pub(super) now: Time,
+    /// New findings are old news, of which the webhook is not told.
+    pub(crate) is_quiet: bool,
     /// The finding that takes each workflow's subject, which is an overflow if there is no room.
-    admitted: HashMap<(Option<Text>, Subject), FindingId>,
-    count_changes: BTreeMap<CountKey, i64>,
+    admitted: HashMap<(Text, Subject), FindingId>,
+    count_changes: BTreeMap<CountKey, CountChange>,
     /// The signals that have been removed. One that comes back with its run's next version is no
     /// recurrence.
     removed: HashSet<(RunId, FindingId)>,
-    /// For each finding that has gained runs, when the latest of them began.
-    latest_gains: BTreeMap<FindingId, Time>,
+    changes: BTreeMap<FindingId, FindingChange>,
+}
+
+#[derive(Default)]
+struct FindingChange {
+    /// When the latest of the runs that it has gained began.
+    latest_gain: Option<Time>,
+    /// A run has been removed or replaced, as opposed to judged again.
+    has_lost_run: bool,
 }
 
 impl<'a> SignalWriter<'a> {
@@ -39,27 +47,27 @@ impl<'a> SignalWriter<'a> {
             tx,
             tenant,
             now,
+            is_quiet: false,
             admitted: HashMap::default(),
             count_changes: BTreeMap::new(),
             removed: HashSet::default(),
-            latest_gains: BTreeMap::new(),
+            changes: BTreeMap::new(),
         }
     }
 
     pub(super) fn remove_runs(&mut self, run_ids: &[RunId]) -> Result<()> {
-        self.note_removed(signals::take_of_runs(self.tx, self.tenant, run_ids)?);
+        self.note_lost(signals::take_of_runs(self.tx, self.tenant, run_ids)?);
         Ok(())
     }
 
     pub(super) fn remove_violations(&mut self, run_ids: &[RunId]) -> Result<()> {
-        self.note_removed(signals::take_violations(self.tx, self.tenant, run_ids)?);
+        self.note_lost(signals::take_violations(self.tx, self.tenant, run_ids)?);
         Ok(())
     }
 
-    fn note_removed(&mut self, removed: Vec<StoredSignal>) {
+    fn note_lost(&mut self, removed: Vec<StoredSignal>) {
         for signal in removed {
-            self.count(&signal, -1);
-            self.removed.insert((signal.run.run_id, signal.finding));
+            self.count_removed(signal).has_lost_run = true;
         }
     }
 
@@ -71,6 +79,7 @@ impl<'a> SignalWriter<'a> {
         began_at: Time,
         signals: &[Signal],
     ) -> Result<()> {
+        let workflow = workflow.as_deref().unwrap_or_default();
         let mut added = HashSet::default();
         for signal in signals {
             let finding = self.admit(workflow, &signal.subject)?;
@@ -78,7 +87,7 @@ impl<'a> SignalWriter<'a> {
             if !added.insert(finding.clone()) {
                 continue;
             }
-            self.insert(&StoredSignal {
+            self.insert(StoredSignal {
                 finding,
                 run: FindingRun {
                     run_id,
@@ -86,110 +95,170 @@ impl<'a> SignalWriter<'a> {
                     span_id: signal.span_id,
                 },
                 effect: signal.effect,
+                times: signal.times.into(),
                 is_own: true,
             })?;
         }
         Ok(())
     }
 
-    fn insert(&mut self, signal: &StoredSignal) -> Result<()> {
-        signals::insert(self.tx, self.tenant, signal)?;
-        self.count(signal, 1);
-        if !self
-            .removed
-            .contains(&(signal.run.run_id, signal.finding.clone()))
-        {
-            let began_at = signal.run.began_at;
-            let latest = self
-                .latest_gains
-                .entry(signal.finding.clone())
-                .or_insert(began_at);
-            *latest = began_at.max(*latest);
+    /// Adds a signal that it took other runs to see, unless the run has it already.
+    pub(super) fn add_derived(
+        &mut self,
+        workflow: &str,
+        subject: &Subject,
+        run: FindingRun,
+        effect: Effect,
+    ) -> Result<()> {
+        let finding = self.admit(workflow, subject)?;
+        if signals::exists(self.tx, self.tenant, run.run_id, &finding)? {
+            return Ok(());
+        }
+        self.insert(StoredSignal {
+            finding,
+            run,
+            effect,
+            times: 1,
+            is_own: false,
+        })
+    }
+
+    /// Takes back [`Self::add_derived`]. A signal that went to an overflow stays there.
+    pub(crate) fn retract(
+        &mut self,
+        workflow: &str,
+        subject: &Subject,
+        run_id: RunId,
+    ) -> Result<()> {
+        let finding = FindingId::new(self.tenant, Some(workflow), subject);
+        if let Some(signal) = signals::take_derived(self.tx, self.tenant, run_id, &finding)? {
+            self.count_removed(signal);
         }
         Ok(())
     }
 
-    fn count(&mut self, signal: &StoredSignal, change: i64) {
+    fn insert(&mut self, signal: StoredSignal) -> Result<()> {
+        signals::insert(self.tx, self.tenant, &signal)?;
+        self.count(&signal, 1);
+        let is_gain = !self
+            .removed
+            .contains(&(signal.run.run_id, signal.finding.clone()));
+        let change = self.changes.entry(signal.finding).or_default();
+        if is_gain {
+            change.latest_gain = change.latest_gain.max(Some(signal.run.began_at));
+        }
+        Ok(())
+    }
+
+    fn count_removed(&mut self, signal: StoredSignal) -> &mut FindingChange {
+        self.count(&signal, -1);
+        self.removed
+            .insert((signal.run.run_id, signal.finding.clone()));
+        self.changes.entry(signal.finding).or_default()
+    }
+
+    fn count(&mut self, signal: &StoredSignal, sign: i64) {
         let key = CountKey {
             finding: signal.finding.clone(),
             day: Day::of(signal.run.began_at),
             effect: signal.effect,
         };
-        *self.count_changes.entry(key).or_default() += change;
+        let change = self.count_changes.entry(key).or_default();
+        change.runs += sign;
+        change.times += sign * signal.times;
     }
 
     /// Returns the finding that takes the subject's signals, and creates it if it is new.
-    fn admit(&mut self, workflow: &Option<Text>, subject: &Subject) -> Result<FindingId> {
-        let key = (workflow.clone(), subject.clone());
+    fn admit(&mut self, workflow: &str, subject: &Subject) -> Result<FindingId> {
+        let key = (Text::from(workflow), subject.clone());
         if let Some(id) = self.admitted.get(&key) {
             return Ok(id.clone());
         }
-        let id = self.find_or_create(workflow.as_deref(), subject)?;
+        let id = self.find_or_create(workflow, subject)?;
         self.admitted.insert(key, id.clone());
         Ok(id)
     }
 
-    fn find_or_create(&mut self, workflow: Option<&str>, subject: &Subject) -> Result<FindingId> {
-        let id = FindingId::new(self.tenant, workflow, subject);
-        if findings::get(self.tx, self.tenant, &id)?.is_some() {
+    fn find_or_create(&mut self, workflow: &str, subject: &Subject) -> Result<FindingId> {
+        let id = FindingId::new(self.tenant, Some(workflow), subject);
+        if findings::kind(self.tx, self.tenant, &id)?.is_some() {
             return Ok(id);
         }
 
-        let overflow = Subject {
-            kind: subject.kind,
-            name: OVERFLOW,
-            detail: None,
-        };
-        let is_last_resort = workflow == Some(OVERFLOW.as_str()) && *subject == overflow;
+        let overflow = Subject::overflow(subject.kind);
+        let is_last_resort = workflow.is_empty() && *subject == overflow;
         if !is_last_resort && findings::count(self.tx, self.tenant)? >= MAX_FINDINGS_IN_TENANT {
-            return self.admit(&Some(OVERFLOW), &overflow);
+            return self.admit("", &overflow);
         }
         if *subject != overflow
-            && findings::count_of_kind(self.tx, self.tenant, workflow, subject)?
+            && findings::count_of_kind(self.tx, self.tenant, workflow, subject.kind)?
                 >= MAX_FINDINGS_OF_KIND_IN_WORKFLOW
         {
-            return self.admit(&workflow.map(Text::from), &overflow);
+            return self.admit(workflow, &overflow);
         }
-
         findings::insert(self.tx, self.tenant, &id, workflow, subject)?;
-        if findings::state(self.tx, self.tenant, &id)?.is_none() {
-            self.open(&id, NoticeReason::New)?;
-        }
         Ok(id)
     }
 
-    fn open(&self, id: &FindingId, reason: NoticeReason) -> Result<()> {
+    pub(crate) fn finish(self) -> Result<()> {
+        for (key, change) in &self.count_changes {
+            signals::add_to_count(self.tx, self.tenant, key, change)?;
+        }
+        for (id, change) in &self.changes {
+            let Some(kind) = findings::kind(self.tx, self.tenant, id)? else {
+                continue;
+            };
+            let times = signals::total_times(self.tx, self.tenant, id)?;
+            if times > 0 && is_finding(kind, times) {
+                self.show(id, change)?;
+            } else {
+                self.hide(id, change)?;
+            }
+            if times == 0 {
+                findings::delete(self.tx, self.tenant, id)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn show(&self, id: &FindingId, change: &FindingChange) -> Result<()> {
+        findings::set_is_shown(self.tx, self.tenant, id, true)?;
+        let reason = match findings::state(self.tx, self.tenant, id)? {
+            None => NoticeReason::New,
+            Some(stored)
+                if stored.state == FindingState::Resolved
+                    && change.latest_gain > Some(stored.changed_at) =>
+            {
+                NoticeReason::Reopened
+            }
+            Some(_) => return Ok(()),
+        };
+
         let state = StoredState {
             state: FindingState::Open,
             changed_at: self.now,
             reopened_at: (reason == NoticeReason::Reopened).then_some(self.now),
         };
         findings::save_state(self.tx, self.tenant, id, state)?;
+        if self.is_quiet {
+            return Ok(());
+        }
         findings::queue_notice(self.tx, self.tenant, id, reason, self.now)
     }
 
-    pub(crate) fn finish(self) -> Result<()> {
-        for (key, &change) in &self.count_changes {
-            if change != 0 {
-                signals::add_to_count(self.tx, self.tenant, key, change)?;
-            }
-        }
-        for (id, &began_at) in &self.latest_gains {
-            let has_recurred = findings::state(self.tx, self.tenant, id)?.is_some_and(|stored| {
-                stored.state == FindingState::Resolved && began_at > stored.changed_at
-            });
-            if has_recurred {
-                self.open(id, NoticeReason::Reopened)?;
-            }
-        }
-
-        let shrunk: HashSet<&FindingId> = self.removed.iter().map(|(_run_id, id)| id).collect();
-        for id in shrunk {
-            if !signals::has_runs(self.tx, self.tenant, id)? {
-                findings::delete(self.tx, self.tenant, id)?;
-                findings::cancel_notices(self.tx, self.tenant, id)?;
-                findings::forget_state_unless_dismissed(self.tx, self.tenant, id)?;
-            }
+    /// A verdict near its limit can come and go. Such a finding keeps its state, so that it is
+    /// announced only once.
+    fn hide(&self, id: &FindingId, change: &FindingChange) -> Result<()> {
+        findings::set_is_shown(self.tx, self.tenant, id, false)?;
+        let was_unannounced = findings::cancel_notices(self.tx, self.tenant, id)?;
+        let is_forgotten =
+            match findings::state(self.tx, self.tenant, id)?.map(|stored| stored.state) {
+                Some(FindingState::Open) => change.has_lost_run || was_unannounced,
+                Some(FindingState::Resolved) => change.has_lost_run,
+                Some(FindingState::Dismissed) | None => false,
+            };
+        if is_forgotten {
+            findings::delete_state(self.tx, self.tenant, id)?;
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::format::{PayloadReader, SegmentWriter};
 use crate::ledger_entry::{Event, Outbox};
 use crate::objects::SegmentId;
+use crate::signals::{RunRows, SignalDelta, SignalReader};
 
 impl TenantRepair<'_> {
     pub(super) fn repair_hot_segment(&mut self, segment: &SegmentId) -> Result<()> {
@@ -44,6 +45,8 @@ impl TenantRepair<'_> {
 
         let mut writer =
             SegmentWriter::new(&storage.objects, self.tenant, self.keys, segment.tier)?;
+        let signal_reader = SignalReader::new(self.keys, self.store.settings.current());
+        let mut signals = SignalDelta::default();
         reader.visit_runs(entries, |mut entry, mut rows| {
             let payloads = payload_reader.read_settled(&entry)?;
             let run_id = entry.run_id;
@@ -57,6 +60,8 @@ impl TenantRepair<'_> {
                     self.report.lost_rows += 1;
                     self.record_loss(&mut outbox, run_id, "rows");
                 }
+                signals
+                    .add_run(signal_reader.read_again(run_id, RunRows::of(&entry, rows.as_ref())));
             }
             if !self.is_dry_run {
                 writer.add(entry, rows, payloads)?;
@@ -73,6 +78,7 @@ impl TenantRepair<'_> {
                 segments::publish(tx, self.tenant, replacement)?;
             }
             segments::delete(tx, segment)?;
+            signals.apply(tx, self.tenant, self.requester.at)?;
             outbox.post(tx, self.tenant)
         })?;
         storage.retire_segment(segment);

@@ -1,0 +1,49 @@
+//! What the rules that need several runs read from each of them.
+
+use untaken_model::{Completeness, GapKind, Run, Time};
+
+use super::first_write::{FirstCall, first_calls};
+use super::outlier::Sizes;
+use super::shift::Conduct;
+use crate::day::began_at;
+use crate::rules::can_have_signals;
+
+pub struct RunProfile {
+    pub began_at: Time,
+    /// The run has finished, and its record has every step.
+    pub(super) is_whole: bool,
+    pub first_calls: Vec<FirstCall>,
+    pub sizes: Sizes,
+    /// `None` unless the run is whole and names a version.
+    pub conduct: Option<Conduct>,
+}
+
+impl RunProfile {
+    /// `None` for a run that is not counted. What remains of a removed run is not, since it was
+    /// counted while it had its steps.
+    pub fn of(run: &Run, arrived_at: Time) -> Option<Self> {
+        let is_remnant = run.gaps.iter().any(|gap| {
+            matches!(
+                gap.kind,
+                GapKind::SampledOut | GapKind::Expired | GapKind::Erased
+            )
+        });
+        if !can_have_signals(run) || is_remnant {
+            return None;
+        }
+
+        let began_at = began_at(run, arrived_at);
+        let mut profile = Self {
+            began_at,
+            is_whole: run.has_finished() && Completeness::of(run) == Completeness::Whole,
+            first_calls: first_calls(run, began_at),
+            sizes: Sizes::default(),
+            conduct: None,
+        };
+        if profile.is_whole {
+            profile.sizes = Sizes::of(run);
+            profile.conduct = Conduct::of(run);
+        }
+        Some(profile)
+    }
+}

@@ -1,0 +1,113 @@
+//! The table `conversation_writes`, in which a write is matched with those of other runs.
+
+use untaken_findings::across_runs::repeated_write::ConversationWrite;
+use untaken_model::{ClosedSet, RunId, Tenant};
+
+use super::sql::{Row, Transaction};
+use crate::error::Result;
+
+pub(crate) struct StoredWrite {
+    pub(crate) write: ConversationWrite,
+    pub(crate) is_repeat: bool,
+}
+
+fn read_write(row: &Row<'_>) -> Result<StoredWrite> {
+    let write = ConversationWrite {
+        topic_hash: row.get("topic_hash")?,
+        began_at: row.get("began_at")?,
+        run_id: row.get("run_id")?,
+        position: row.get("position")?,
+        workflow: row.get("workflow")?,
+        name: row.get("name")?,
+        span_id: row.get("span_id")?,
+        effect: row.member("effect")?,
+        args_hash: row.get("args_hash")?,
+        call_hash: row.get("call_hash")?,
+        mutation_hash: row.get("mutation_hash")?,
+        executed_at: row.get("executed_at")?,
+    };
+    Ok(StoredWrite {
+        write,
+        is_repeat: row.get("is_repeat")?,
+    })
+}
+
+pub(crate) fn insert(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    write: &ConversationWrite,
+) -> Result<()> {
+    tx.execute(
+        "INSERT INTO conversation_writes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, false)",
+        &[
+            tenant,
+            &write.run_id,
+            &write.position,
+            &write.topic_hash,
+            &write.began_at,
+            &write.workflow,
+            &write.name,
+            &write.span_id,
+            &write.effect.as_str(),
+            &write.args_hash,
+            &write.call_hash,
+            &write.mutation_hash,
+            &write.executed_at,
+        ],
+    )
+}
+
+/// Deletes the writes of these runs, and returns their topics.
+pub(crate) fn take_of_runs(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_ids: &[RunId],
+) -> Result<Vec<i64>> {
+    let sql = "DELETE FROM conversation_writes WHERE tenant = ? AND run_id IN (LIST) RETURNING topic_hash";
+    tx.rows_for_list(sql, tenant, run_ids, |row| row.get("topic_hash"))
+}
+
+/// Those of these topics that have a write.
+pub(crate) fn known_topics(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    topics: &[i64],
+) -> Result<Vec<i64>> {
+    let sql = "SELECT DISTINCT topic_hash FROM conversation_writes INDEXED BY conversation_writes_by_topic
+               WHERE tenant = ? AND topic_hash IN (LIST)";
+    tx.rows_for_list(sql, tenant, topics, |row| row.get("topic_hash"))
+}
+
+/// In order.
+pub(crate) fn first_of_topic(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    topic: i64,
+    limit: usize,
+) -> Result<Vec<StoredWrite>> {
+    let sql = "SELECT * FROM conversation_writes INDEXED BY conversation_writes_by_topic
+               WHERE tenant = ? AND topic_hash = ? ORDER BY began_at, run_id, position LIMIT ?";
+    tx.rows(sql, &[tenant, &topic, &limit], read_write)
+}
+
+/// The run's first call of the tool that is a repeat.
+pub(crate) fn first_repeat(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_id: RunId,
+    name: &str,
+) -> Result<Option<StoredWrite>> {
+    let sql = "SELECT * FROM conversation_writes WHERE tenant = ? AND run_id = ? AND name = ? AND is_repeat
+               ORDER BY position LIMIT 1";
+    tx.optional_row(sql, &[tenant, &run_id, &name], read_write)
+}
+
+pub(crate) fn set_is_repeat(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    write: &ConversationWrite,
+    is_repeat: bool,
+) -> Result<()> {
+    let sql = "UPDATE conversation_writes SET is_repeat = ? WHERE tenant = ? AND run_id = ? AND position = ?";
+    tx.execute(sql, &[&is_repeat, tenant, &write.run_id, &write.position])
+}
