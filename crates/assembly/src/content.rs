@@ -6,6 +6,7 @@ mod conversation;
 mod documents;
 mod exchanges;
 mod history;
+mod parts;
 mod reader;
 mod tools;
 
@@ -16,18 +17,20 @@ use untaken_model::SpanId;
 
 pub use self::conversation::{ConversationBuilder, conversation, first_words, has_content};
 use self::exchanges::ExchangeBuilder;
-pub(crate) use self::exchanges::ExchangePart;
+pub(crate) use self::parts::ExchangePart;
+use self::parts::PartBuilder;
 use self::reader::{ContentReader, notice_credentials};
 use crate::rules::Rules;
 use crate::shape::Shape;
 
 /// Passes each model call of a run to `visit`, so that only one history is in memory at a time.
-pub(crate) fn visit_exchanges(shape: &Shape<'_>, mut visit: impl FnMut(ExchangePart)) {
+pub(crate) fn visit_exchanges(shape: &Shape<'_>, mut visit: impl FnMut(ExchangePart<'_>)) {
     let revealer = notice_credentials([shape]);
     let reader = ContentReader::new(shape, &revealer);
     let builder = ExchangeBuilder::new(&reader);
-    for turn_index in 0..shape.turns.len() {
-        visit(builder.build_without_repeats(turn_index));
+    let mut parts = PartBuilder::new(&builder);
+    for _ in &shape.turns {
+        visit(parts.next_part());
     }
 }
 

@@ -16,8 +16,12 @@ mod people;
 mod prompts;
 mod prose;
 mod reader;
+mod repeats;
 mod runs;
 mod subagents;
+
+use std::cell::RefCell;
+use std::convert::Infallible;
 
 use bumpalo::Bump;
 use untaken_codec::{Bundle, Records};
@@ -32,68 +36,88 @@ pub use self::format::{
     FORMAT_VERSION, Fixture, FixtureParseError, FixtureTurn, RecordedError, RecordedStep,
     StepRequest, SubagentSteps,
 };
-pub use self::model_request::ModelRequest;
+pub use self::model_request::{ModelRequest, SharedPrompts};
 use self::prompts::PromptWriter;
-pub use self::prompts::RecordedPrompts;
+pub use self::prompts::{ContinuedPrompt, RecordedPrompts};
 pub use self::prose::ProseArguments;
 use self::reader::TurnReader;
+pub use self::repeats::{BrokenRepeat, restore_repeats};
+use self::repeats::{RepeatRemover, retain_turns};
 use crate::rows;
 use crate::rules::Rules;
 use crate::shape::Shape;
 
 /// Builds a fixture that has these runs as its turns, in order. A value that is sensitive in any of
 /// the runs is disguised in all of them.
-pub fn build(
+///
+/// `load` gives the records of the run at an index. So that only one run is in memory at a time, it
+/// is called up to three times for each, and must give the same records each time.
+pub fn build<E>(
+    run_ids: &[RunId],
+    mut load: impl FnMut(usize) -> Result<Bundle, E>,
+    rules: &Rules,
+    keys: &Keys,
+    disclosure: Disclosure,
+) -> Result<Fixture, E> {
+    let mut summariser = Summariser::new(keys, &rules.privacy);
+    if disclosure == Disclosure::Disguised {
+        for scan in [rows::scan_content, people::scan_free_text] {
+            for index in 0..run_ids.len() {
+                with_shape(&load(index)?, rules, |shape, _records| {
+                    scan(shape, &mut summariser);
+                });
+                summariser.clear_search_hashes();
+            }
+        }
+    }
+
+    let mut prompts = PromptWriter::new(&summariser, disclosure);
+    let mut repeats = RepeatRemover::default();
+    let mut turns = Vec::new();
+    for (index, &run_id) in run_ids.iter().enumerate() {
+        with_shape(&load(index)?, rules, |shape, records| {
+            if shape.spans.is_empty() {
+                return;
+            }
+            let run = rows::build_run(run_id, shape, records, &[], rules, keys);
+            // This comes before the turn is read, so that the turn lists the prompts' look-alikes too.
+            prompts.add_run(run_id, shape);
+            let reader = TurnReader {
+                shape,
+                run: &run,
+                keys,
+                summariser: &summariser,
+                disclosure,
+                look_alikes: RefCell::default(),
+            };
+            turns.push(reader.read_turn(&mut repeats));
+        });
+    }
+    Ok(Fixture {
+        untaken_fixture: format::version_needed_by(&turns),
+        turns,
+        prompts: prompts.finish(),
+    })
+}
+
+/// Like [`build`], for runs that are in memory already.
+pub fn build_from_records(
     runs: &[(RunId, Bundle)],
     rules: &Rules,
     keys: &Keys,
     disclosure: Disclosure,
 ) -> Fixture {
+    let run_ids: Vec<RunId> = runs.iter().map(|(run_id, _)| *run_id).collect();
+    let load = |index: usize| Ok::<_, Infallible>(runs[index].1.clone());
+    let Ok(fixture) = build(&run_ids, load, rules, keys, disclosure);
+    fixture
+}
+
+fn with_shape(bundle: &Bundle, rules: &Rules, visit: impl FnOnce(&Shape<'_>, &Records)) {
+    let records = Records::new(bundle);
     let arena = Bump::new();
-    let records: Vec<Records> = runs
-        .iter()
-        .map(|(_, bundle)| Records::new(bundle))
-        .collect();
-    let mut shapes = Vec::with_capacity(runs.len());
-    for run_records in &records {
-        let spans = untaken_dialects::translate(run_records, &rules.dialects, &arena);
-        shapes.push(Shape::new(spans, &arena));
-    }
-
-    let mut summariser = Summariser::new(keys, &rules.privacy);
-    for shape in &shapes {
-        rows::scan_content(shape, &mut summariser);
-    }
-    if disclosure == Disclosure::Disguised {
-        for shape in &shapes {
-            people::scan_free_text(shape, &mut summariser);
-        }
-    }
-
-    let mut prompts = PromptWriter::new(&summariser, disclosure);
-    let mut turns = Vec::new();
-    for (index, (run_id, _)) in runs.iter().enumerate() {
-        let shape = &shapes[index];
-        if shape.spans.is_empty() {
-            continue;
-        }
-        let run = rows::build_run(*run_id, shape, &records[index], &[], rules, keys);
-        // This comes before the turn is read, so that the turn lists the prompts' look-alikes too.
-        prompts.add_run(*run_id, shape);
-        let reader = TurnReader {
-            shape,
-            run: &run,
-            keys,
-            summariser: &summariser,
-            disclosure,
-        };
-        turns.push(reader.read_turn());
-    }
-    Fixture {
-        untaken_fixture: FORMAT_VERSION,
-        turns,
-        prompts: prompts.finish(),
-    }
+    let spans = untaken_dialects::translate(&records, &rules.dialects, &arena);
+    visit(&Shape::new(spans, &arena), &records);
 }
 
 /// The OTLP requests, encoded as protobuf, in which an SDK reported one turn of a rollout.
@@ -136,10 +160,10 @@ impl Fixture {
 
         // These rows never reach a store, so the keys do not have to be secret.
         let keys = Keys::new(Tenant::default(), &[0; 32], &[0; 32]);
-        let mut fixture = build(&runs, rules, &keys, Disclosure::AsSent);
+        let mut fixture = build_from_records(&runs, rules, &keys, Disclosure::AsSent);
         let is_agent_run =
             |turn: &FixtureTurn| turn.rows.as_ref().is_some_and(|run| run.overview.is_agent);
-        fixture.turns.retain(is_agent_run);
+        retain_turns(&mut fixture.turns, is_agent_run);
         Ok(fixture)
     }
 }

@@ -1,6 +1,7 @@
 //! Reads and writes the files that cases are made of: fixtures, rules, interventions and policies.
 
 use std::fs;
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use untaken_assembly::fixture::{Fixture, FixtureTurn, ProseArguments};
@@ -74,7 +75,17 @@ pub fn read_fixture(path: &Path) -> Result<Fixture> {
 }
 
 pub fn write_fixture(path: &Path, fixture: &Fixture) -> Result {
-    write_text(path, &format_fixture(fixture))
+    let write = || -> io::Result<()> {
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)?;
+        }
+        // A fixture can be large, so its text is never all in memory.
+        let mut file = BufWriter::new(fs::File::create(path)?);
+        serde_json::to_writer_pretty(&mut file, fixture)?;
+        writeln!(file)?;
+        file.flush()
+    };
+    write().map_err(|error| CaseError::in_file(path, error))
 }
 
 /// The text of a fixture's file.

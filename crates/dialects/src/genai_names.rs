@@ -16,6 +16,8 @@ pub const CONVERSATION_ID: &str = "gen_ai.conversation.id";
 
 // Attributes of a model call.
 pub const REQUEST_MODEL: &str = "gen_ai.request.model";
+pub const RESPONSE_ID: &str = "gen_ai.response.id";
+pub const PREVIOUS_RESPONSE_ID: &str = "gen_ai.request.previous_response_id";
 pub const SYSTEM_INSTRUCTIONS: &str = "gen_ai.system_instructions";
 pub const TOOL_DEFINITIONS: &str = "gen_ai.tool.definitions";
 pub const INPUT_MESSAGES: &str = "gen_ai.input.messages";

@@ -68,6 +68,10 @@ impl<T> Default for PhraseMap<T> {
 }
 
 impl<T: Copy> PhraseMap<T> {
+    pub(crate) fn len(&self) -> usize {
+        self.values_by_hash.len()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.values_by_hash.is_empty()
     }

@@ -89,6 +89,7 @@ pub struct Summariser<'k> {
     doubtful_categories: HashSet<Text>,
     /// The made-up values that have been written into a fixture in place of sensitive values.
     look_alikes: RefCell<BTreeSet<String>>,
+    disguised_parts: RefCell<disguise::KnownParts>,
 }
 
 /// The two parts of the placeholder for a sensitive value.
@@ -110,6 +111,7 @@ impl<'k> Summariser<'k> {
             developer_words: HashSet::default(),
             doubtful_categories: HashSet::default(),
             look_alikes: RefCell::default(),
+            disguised_parts: RefCell::default(),
         }
     }
 
@@ -118,6 +120,11 @@ impl<'k> Summariser<'k> {
         self.search_hashes.sort_unstable();
         self.search_hashes.dedup();
         self.search_hashes
+    }
+
+    /// For a caller that notices many runs, and indexes none.
+    pub fn clear_search_hashes(&mut self) {
+        self.search_hashes.clear();
     }
 
     /// Returns the pseudonym for a value that identifies a person.

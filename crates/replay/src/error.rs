@@ -27,6 +27,8 @@ pub enum InputError {
     // In the fixture.
     #[error("the value of {site} must be a list of names")]
     MalformedDecision { site: String },
+    #[error("a `shares` in `turns[{turn}]` refers to more than the earlier turns have")]
+    BrokenRepeat { turn: usize },
 
     // In the name of a site.
     #[error("`{typed}` is not a site of this run. Its sites are:{sites}")]

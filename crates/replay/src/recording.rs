@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use untaken_assembly::fixture::{
     Fixture, FixtureTurn, ProseArguments, RecordedPrompts, RecordedStep, StepRequest,
+    restore_repeats,
 };
 use untaken_conversation::Exchange;
 use untaken_model::{RunId, SpanId};
@@ -36,7 +37,9 @@ pub struct Recording {
 impl Recording {
     /// `prose` names the arguments whose wording may change. Two calls that differ only in those
     /// arguments count as the same call.
-    pub fn new(fixture: Fixture, prose: ProseArguments) -> Result<Self, ReplayError> {
+    pub fn new(mut fixture: Fixture, prose: ProseArguments) -> Result<Self, ReplayError> {
+        restore_repeats(&mut fixture.turns)
+            .map_err(|broken| InputError::BrokenRepeat { turn: broken.turn })?;
         let mut recording = Self {
             turns: fixture.turns,
             sites: Vec::new(),

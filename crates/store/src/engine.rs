@@ -9,6 +9,7 @@ mod append;
 mod backlog;
 mod compact;
 mod conversation;
+mod fixture;
 mod forward;
 mod group_commit;
 mod next_version;

@@ -185,7 +185,7 @@ impl Import {
     /// Builds a fixture with a turn for each run, and reads it back from the text of its file.
     pub fn fixture(&self, disclosure: Disclosure) -> Fixture {
         let runs: Vec<(RunId, Bundle)> = self.divide_into_runs().records.into_iter().collect();
-        let fixture = fixture::build(&runs, &self.rules, &test_keys(), disclosure);
+        let fixture = fixture::build_from_records(&runs, &self.rules, &test_keys(), disclosure);
         Fixture::parse(&serde_json::to_string(&fixture).unwrap()).unwrap()
     }
 }

@@ -1,5 +1,7 @@
 //! Finds which of a run's retrieved documents and observations a prompt holds.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashSet;
 use serde_json::Value;
 use untaken_conversation::{Block, Document, Message};
@@ -44,17 +46,12 @@ impl Documents {
         }
     }
 
-    /// The documents that were known by `start` and that the messages quote, in the order found.
-    pub(super) fn quoted_in(
-        &self,
-        messages: &[Message],
-        start: u64,
-        shape: &Shape<'_>,
-    ) -> Vec<Document> {
+    /// The numbers of the documents that the messages quote. They rise in the order found.
+    pub(super) fn numbers_quoted_in(&self, messages: &[Message]) -> BTreeSet<usize> {
+        let mut quoted = BTreeSet::new();
         if self.known.is_empty() {
-            return Vec::new();
+            return quoted;
         }
-        let mut quoted = HashSet::default();
         for block in messages.iter().flat_map(|message| &message.blocks) {
             let arena = bumpalo::Bump::new();
             let text = match block {
@@ -73,13 +70,21 @@ impl Documents {
                     .quoted_in(Raw::from(&*text).parse_nested_json(&arena)),
             );
         }
+        quoted
+    }
 
-        let mut indexes: Vec<usize> = quoted.into_iter().collect();
-        indexes.sort_unstable();
-        let found = indexes.into_iter().map(|index| &self.known[index]);
-        found
-            .filter(|known| shape.is_known_by(known.end, start))
-            .map(|known| known.document.clone())
+    /// Those of these documents that were known when a model call began, each with its number.
+    pub(super) fn known_at(
+        &self,
+        numbers: BTreeSet<usize>,
+        turn_index: usize,
+        shape: &Shape<'_>,
+    ) -> Vec<(usize, &Document)> {
+        let start = shape.turn_span(turn_index).start;
+        numbers
+            .into_iter()
+            .filter(|&number| shape.is_known_by(self.known[number].end, start))
+            .map(|number| (number, &self.known[number].document))
             .collect()
     }
 }

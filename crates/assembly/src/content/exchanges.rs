@@ -10,18 +10,10 @@ use super::history::{Histories, History, without_repeats};
 use super::reader::ContentReader;
 use super::tools::Tools;
 
-/// A model call, which may leave out what it shares with an earlier one.
-pub(crate) struct ExchangePart {
-    /// The index, among the run's model calls, of the one whose messages, documents and missing
-    /// content come before this one's own.
-    pub(crate) continues: Option<usize>,
-    pub(crate) exchange: Exchange,
-}
-
 pub(super) struct ExchangeBuilder<'r, 'a> {
-    reader: &'r ContentReader<'r, 'a>,
-    histories: Histories<'r, 'a>,
-    documents: Documents,
+    pub(super) reader: &'r ContentReader<'r, 'a>,
+    pub(super) histories: Histories<'r, 'a>,
+    pub(super) documents: Documents,
     tools: Tools<'r, 'a>,
 }
 
@@ -40,34 +32,23 @@ impl<'r, 'a> ExchangeBuilder<'r, 'a> {
         let mut history = self.histories.of_turn(turn_index);
         self.reader
             .add_instructions(turn_index, &mut history.messages);
-        self.with_history(turn_index, history)
-    }
-
-    /// Like [`Self::build`], but without what an earlier call's prompt has, if the record itself
-    /// does not repeat that. Building all of a run's calls then takes time in step with the record.
-    pub(super) fn build_without_repeats(&self, turn_index: usize) -> ExchangePart {
-        match self.histories.addition(turn_index) {
-            Some(addition) => ExchangePart {
-                continues: Some(addition.earlier_turn),
-                exchange: self.with_history(turn_index, addition.added),
-            },
-            None => ExchangePart {
-                continues: None,
-                exchange: self.build(turn_index),
-            },
+        let quoted = self.documents.numbers_quoted_in(&history.messages);
+        let known = self
+            .documents
+            .known_at(quoted, turn_index, self.reader.shape);
+        Exchange {
+            documents: known.into_iter().map(|(_, found)| found.clone()).collect(),
+            ..self.without_documents(turn_index, history)
         }
     }
 
-    fn with_history(&self, turn_index: usize, history: History) -> Exchange {
+    pub(super) fn without_documents(&self, turn_index: usize, history: History) -> Exchange {
         let reader = self.reader;
         let messages = history.messages;
-        let span = reader.shape.turn_span(turn_index);
         let name = reader.shape.turns[turn_index].model.name;
         Exchange {
-            span_id: span.id,
-            documents: self
-                .documents
-                .quoted_in(&messages, span.start, reader.shape),
+            span_id: reader.shape.turn_span(turn_index).id,
+            documents: Vec::new(),
             prompt: Prompt {
                 model: reader.revealer.text(name),
                 messages,

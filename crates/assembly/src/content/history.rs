@@ -11,7 +11,7 @@ use untaken_dialects::content::{Continuation, find_continuation};
 use untaken_dialects::{MessagePart, conventions, transcript};
 use untaken_privacy::Raw;
 
-use super::reader::{ContentReader, is_instruction};
+use super::reader::{ContentReader, count_instructions, is_instruction};
 
 /// The messages of a model call, apart from the instructions that were sent beside them.
 #[derive(Default)]
@@ -33,6 +33,9 @@ impl History {
 pub(super) struct Addition {
     pub(super) earlier_turn: usize,
     pub(super) added: History,
+    /// For a request that continues a response, the instructions with which its own messages begin.
+    /// They are not in `added`. `None` if the call has all the instructions of the earlier one.
+    pub(super) instructions: Option<Vec<Message>>,
 }
 
 /// The messages that one model call's own spans have, with its instructions.
@@ -135,8 +138,8 @@ impl<'r, 'a> Histories<'r, 'a> {
     }
 
     /// If a model call's history is an earlier call's with more at its end, returns that call and
-    /// what was added. It does so only where the instructions are the earlier call's too, or where
-    /// they no longer matter, because the prompt is not whole.
+    /// what was added. Where the record lacks the call's input, it does so only if the instructions
+    /// are the earlier call's too, or no longer matter, because the prompt is not whole.
     pub(super) fn addition(&self, turn_index: usize) -> Option<Addition> {
         let mut added = History::default();
         let mut increment = Increment {
@@ -151,7 +154,10 @@ impl<'r, 'a> Histories<'r, 'a> {
             .turn_span(turn_index)
             .scope
             .is(transcript::SCOPE);
-        if !increment.lacks_results || (!is_transcript && added.missing.is_empty()) {
+        if !increment.lacks_results {
+            return self.continuation(earlier_turn, increment.messages, added);
+        }
+        if !is_transcript && added.missing.is_empty() {
             return None;
         }
         self.add_reply(earlier_turn, true, &mut added);
@@ -160,6 +166,30 @@ impl<'r, 'a> Histories<'r, 'a> {
         Some(Addition {
             earlier_turn,
             added,
+            instructions: None,
+        })
+    }
+
+    /// The addition of a request that continues a response, and that has these messages of its own.
+    fn continuation(
+        &self,
+        earlier_turn: usize,
+        mut messages: Vec<Message>,
+        mut added: History,
+    ) -> Option<Addition> {
+        self.add_reply(earlier_turn, false, &mut added);
+        let instructions = messages.drain(..count_instructions(&messages)).collect();
+        added.messages.extend(messages);
+        // Results that follow no reply belong with the end of the earlier history.
+        if added.messages.first()?.role == Speaker::Tool {
+            return None;
+        }
+        self.restore_lost_results(&mut added);
+        added.note_unrecorded_results();
+        Some(Addition {
+            earlier_turn,
+            added,
+            instructions: Some(instructions),
         })
     }
 
@@ -381,15 +411,9 @@ impl<'r, 'a> Histories<'r, 'a> {
 
 /// A request that continues a response has its own instructions, and not those of the earlier one.
 fn replace_instructions(history: &mut Vec<Message>, added: &mut Vec<Message>) {
-    let count = |messages: &[Message]| {
-        messages
-            .iter()
-            .take_while(|message| is_instruction(message))
-            .count()
-    };
-    let added_count = count(added);
+    let added_count = count_instructions(added);
     if added_count > 0 {
-        let earlier_count = count(history);
+        let earlier_count = count_instructions(history);
         history.splice(..earlier_count, added.drain(..added_count));
     }
 }

@@ -237,6 +237,14 @@ pub(super) fn is_instruction(message: &Message) -> bool {
     matches!(message.role, Speaker::System | Speaker::Developer)
 }
 
+/// How many instructions the messages begin with.
+pub(super) fn count_instructions(messages: &[Message]) -> usize {
+    let leading = messages
+        .iter()
+        .take_while(|&message| is_instruction(message));
+    leading.count()
+}
+
 /// Some senders record the instructions both apart and as the first message.
 fn repeats_instructions(instructions: &Message, messages: &[Message]) -> bool {
     messages.iter().any(|message| {

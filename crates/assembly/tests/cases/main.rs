@@ -10,6 +10,7 @@ mod error_messages;
 mod frameworks;
 mod histories;
 mod judgements;
+mod long_fixtures;
 mod outcomes;
 mod prices;
 mod provider_tools;

@@ -6,7 +6,9 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::rc::Rc;
 
+use foldhash::HashMap;
 use serde_json::{Map, Number, Value};
 
 use super::Summariser;
@@ -22,6 +24,18 @@ use crate::words::{Split, Words};
 
 /// The length of the security code on a payment card.
 const SECURITY_CODE_DIGITS: usize = 3;
+
+/// A shorter text is searched again each time.
+const MIN_REMEMBERED_BYTES: usize = 64;
+
+/// What has been found in each text, by its hash. A fixture has each result twice, and a
+/// conversation repeats its messages in every turn.
+#[derive(Default)]
+pub(super) struct KnownParts {
+    /// How many sensitive values had been learnt when the texts were searched.
+    value_count: usize,
+    by_hash: HashMap<blake3::Hash, Rc<[Detection]>>,
+}
 
 /// What happens to the sensitive parts of a value that is disclosed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -186,10 +200,15 @@ impl Summariser<'_> {
 
     /// `credentials` are those that the text alone does not show.
     fn disguise_parts(&self, text: &str, mut credentials: Vec<Range<usize>>) -> String {
-        credentials.extend(find_credentials(text));
+        let parts = if credentials.is_empty() && text.len() >= MIN_REMEMBERED_BYTES {
+            self.find_parts_once(text)
+        } else {
+            credentials.extend(find_credentials(text));
+            self.find_parts_to_disguise(text, credentials).into()
+        };
         let mut out = String::with_capacity(text.len());
         let mut position = 0;
-        for part in self.find_parts_to_disguise(text, credentials) {
+        for part in parts.iter() {
             if part.span.is_empty() || part.span.end <= position {
                 continue;
             }
@@ -201,6 +220,20 @@ impl Summariser<'_> {
         }
         out.push_str(&text[position..]);
         out
+    }
+
+    fn find_parts_once(&self, text: &str) -> Rc<[Detection]> {
+        let mut known = self.disguised_parts.borrow_mut();
+        if known.value_count != self.sensitive_values.len() {
+            known.value_count = self.sensitive_values.len();
+            known.by_hash.clear();
+        }
+        let search = || {
+            self.find_parts_to_disguise(text, find_credentials(text))
+                .into()
+        };
+        let hash = blake3::hash(text.as_bytes());
+        Rc::clone(known.by_hash.entry(hash).or_insert_with(search))
     }
 
     /// Returns `None` unless the text is a JSON object or array. Such text has to be parsed,

@@ -22,6 +22,10 @@ enum Rewrite {
 }
 
 impl Rewrites {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn apply(&self, prompt: &mut Prompt) {
         for rewrite in &self.0 {
             match rewrite {

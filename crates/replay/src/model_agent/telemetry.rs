@@ -1,8 +1,15 @@
 //! Writes one turn of a rollout as spans in the GenAI conventions, so that a gate can check it as it
 //! checks any other run.
+//!
+//! If each span had its whole prompt, a run's telemetry would grow with the square of its length.
+//! So a model call with a long history names the response that it continues, as a request to OpenAI's
+//! Responses API does, and has only the messages that it adds.
+
+use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Value, json};
-use untaken_conversation::{Message, Prompt};
+use untaken_assembly::fixture::ContinuedPrompt;
+use untaken_conversation::{Message, Prompt, Speaker};
 use untaken_dialects::genai_names as names;
 use untaken_vocabulary::{Status, attribute};
 
@@ -15,6 +22,10 @@ use crate::site::bare_name;
 const FIRST_NANOSECOND: u64 = 1_700_000_000_000_000_000;
 const NANOSECONDS_PER_TICK: u64 = 1_000_000;
 const STATUS_CODE_ERROR: u8 = 2;
+/// A history with fewer messages is repeated in full.
+const MIN_CONTINUED_MESSAGES: usize = 32;
+/// This many conversations, such as those of sub-agents, can take turns and still be continued.
+const MAX_RECENT_HISTORIES: usize = 8;
 
 pub(super) struct TurnTelemetry {
     trace_id: String,
@@ -22,6 +33,44 @@ pub(super) struct TurnTelemetry {
     /// The indexes of the spans that have not ended, from the root inwards.
     open_spans: Vec<usize>,
     ticks: u64,
+    /// By the index of each model call's span.
+    model_calls: HashMap<usize, ModelCall>,
+    /// The span of each call that had its recorded prompt, by that prompt's index in the fixture.
+    spans_by_prompt: HashMap<usize, usize>,
+    /// The newest first.
+    recent_histories: VecDeque<RecentHistory>,
+}
+
+struct ModelCall {
+    reply: Message,
+    has_instructions: bool,
+}
+
+struct RecentHistory {
+    span: usize,
+    messages: Vec<Message>,
+}
+
+/// A prompt's messages, apart from any history that it has from an earlier call.
+#[derive(Clone, Copy)]
+struct Input<'a> {
+    instructions: &'a [Message],
+    history: &'a [Message],
+    /// The span of the call whose history and reply come before `history`.
+    continues: Option<usize>,
+}
+
+impl<'a> Input<'a> {
+    fn of(prompt: &'a Prompt) -> Self {
+        let is_instruction =
+            |message: &&Message| matches!(message.role, Speaker::System | Speaker::Developer);
+        let count = prompt.messages.iter().take_while(is_instruction).count();
+        Self {
+            instructions: &prompt.messages[..count],
+            history: &prompt.messages[count..],
+            continues: None,
+        }
+    }
 }
 
 impl TurnTelemetry {
@@ -31,6 +80,9 @@ impl TurnTelemetry {
             spans: Vec::new(),
             open_spans: Vec::new(),
             ticks: 0,
+            model_calls: HashMap::new(),
+            spans_by_prompt: HashMap::new(),
+            recent_histories: VecDeque::new(),
         };
         let root = telemetry.begin(names::INVOKE_AGENT);
         telemetry.set(root, names::WORKFLOW_NAME, json!(start.workflow));
@@ -39,12 +91,81 @@ impl TurnTelemetry {
     }
 
     pub(super) fn add_model_call(&mut self, prompt: &Prompt, reply: &Reply) {
-        let messages = prompt.messages.iter().map(to_genai).collect();
+        let whole = Input::of(prompt);
+        let input = self.continue_recent_history(whole).unwrap_or(whole);
+        let span = self.write_model_call(prompt, input, reply);
+
+        let recent = &mut self.recent_histories;
+        recent.retain(|history| Some(history.span) != input.continues);
+        recent.truncate(MAX_RECENT_HISTORIES - 1);
+        let messages = whole.history.to_vec();
+        recent.push_front(RecentHistory { span, messages });
+    }
+
+    /// Adds a call that had its recorded prompt. Returns false, and adds nothing, unless the call
+    /// that it continues is here with its own recorded prompt and reply.
+    pub(super) fn try_add_continued_call(
+        &mut self,
+        continued: &ContinuedPrompt,
+        reply: &Reply,
+    ) -> bool {
+        let Some(&span) = self.spans_by_prompt.get(&continued.earlier_call) else {
+            return false;
+        };
+        let added = Input::of(&continued.prompt);
+        let Some(input) = self.continue_call(span, continued.earlier_count, added) else {
+            return false;
+        };
+        self.write_model_call(&continued.prompt, input, reply);
+        true
+    }
+
+    /// Says that the latest span is a model call's, which had the recorded prompt with this index.
+    pub(super) fn note_recorded_prompt(&mut self, index: usize) {
+        self.spans_by_prompt.insert(index, self.spans.len() - 1);
+    }
+
+    fn continue_recent_history<'a>(&self, whole: Input<'a>) -> Option<Input<'a>> {
+        self.recent_histories.iter().find_map(|earlier| {
+            let history = whole.history.strip_prefix(earlier.messages.as_slice())?;
+            let added = Input { history, ..whole };
+            self.continue_call(earlier.span, earlier.messages.len(), added)
+        })
+    }
+
+    /// `added` follows the `earlier_count` messages of the history of the call at `span`. Returns
+    /// `None` if they are few, or if a reader of the spans would not put the prompt together again.
+    fn continue_call<'a>(
+        &self,
+        span: usize,
+        earlier_count: usize,
+        added: Input<'a>,
+    ) -> Option<Input<'a>> {
+        let earlier = self.model_calls.get(&span)?;
+        let (reply, history) = added.history.split_first()?;
+        let is_read_back = *reply == earlier.reply
+            && !reply.blocks.is_empty()
+            && matches!(history.first()?.role, Speaker::User | Speaker::Tool)
+            && !(earlier.has_instructions && added.instructions.is_empty());
+        (is_read_back && earlier_count >= MIN_CONTINUED_MESSAGES).then_some(Input {
+            history,
+            continues: Some(span),
+            ..added
+        })
+    }
+
+    /// Returns the index of the call's span.
+    fn write_model_call(&mut self, prompt: &Prompt, input: Input<'_>, reply: &Reply) -> usize {
+        let messages = input.instructions.iter().chain(input.history);
+        let messages = messages.map(to_genai).collect();
         let tools = prompt.tools.iter().flatten();
         let tools = tools.map(|tool| json!({ "type": "function", "name": tool.name }));
 
         let span = self.begin(names::CHAT);
         self.set(span, names::REQUEST_MODEL, json!(prompt.model));
+        self.set(span, names::RESPONSE_ID, json!(response_id(span)));
+        let previous_response = input.continues.map(response_id);
+        self.set(span, names::PREVIOUS_RESPONSE_ID, json!(previous_response));
         self.set(span, names::INPUT_MESSAGES, messages);
         self.set(span, names::TOOL_DEFINITIONS, tools.collect());
         self.set(
@@ -58,6 +179,13 @@ impl TurnTelemetry {
             self.set(span, names::OUTPUT_TOKENS, json!(reply.usage.output));
         }
         self.end();
+
+        let call = ModelCall {
+            reply: reply.message.clone(),
+            has_instructions: !input.instructions.is_empty(),
+        };
+        self.model_calls.insert(span, call);
+        span
     }
 
     /// The latest span must be a model call's.
@@ -67,6 +195,9 @@ impl TurnTelemetry {
             attributes.retain(|attribute| attribute["key"] != names::OUTPUT_MESSAGES);
         }
         self.set(span, names::OUTPUT_MESSAGES, json!([to_genai(reply)]));
+        if let Some(call) = self.model_calls.get_mut(&span) {
+            call.reply = reply.clone();
+        }
     }
 
     /// Returns the index of the call's span.
@@ -152,6 +283,49 @@ impl TurnTelemetry {
     }
 }
 
+fn response_id(span: usize) -> String {
+    format!("response-{span}")
+}
+
 fn span_id(index: usize) -> String {
     format!("{:016x}", index + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use untaken_conversation::Block;
+
+    use super::*;
+
+    fn says(role: Speaker, text: String) -> Message {
+        let blocks = vec![Block::Text { text }];
+        Message { role, blocks }
+    }
+
+    fn size_of_run(calls: usize) -> usize {
+        let mut telemetry = TurnTelemetry::new(&TurnStart {
+            workflow: "shop",
+            input: &Value::Null,
+            state: &Value::Null,
+            messages: &[],
+            session: None,
+            turn: 1,
+            policy: None,
+            export: true,
+        });
+        let mut prompt = Prompt::default();
+        for number in 0..calls {
+            let question = says(Speaker::User, format!("Question {number}"));
+            let answer = says(Speaker::Assistant, format!("Answer {number}"));
+            prompt.messages.push(question);
+            telemetry.add_model_call(&prompt, &Reply::without_usage(answer.clone()));
+            prompt.messages.push(answer);
+        }
+        telemetry.into_request().len()
+    }
+
+    #[test]
+    fn telemetry_grows_in_step_with_the_model_calls() {
+        assert!(size_of_run(400) < 4 * size_of_run(100));
+    }
 }

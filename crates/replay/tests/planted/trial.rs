@@ -51,6 +51,7 @@ impl<'a> Trial<'a> {
             input: Value::Null,
             state: Value::Null,
             messages: Vec::new(),
+            shares: Default::default(),
             steps: player.recorded_steps,
             subagents: Vec::new(),
             status: Status::Failed,

@@ -1,12 +1,11 @@
 //! Reads particular runs. A run reads the same whether or not it has settled.
 
 use untaken_assembly::content;
-use untaken_assembly::fixture::{self, Fixture};
 use untaken_assembly::split::is_split_off;
 use untaken_codec::{Bundle, Records};
 use untaken_conversation::Exchange;
 use untaken_model::{Run, RunId, RunPrefix, SpanId, Tenant};
-use untaken_privacy::{Disclosure, Keys};
+use untaken_privacy::Keys;
 use untaken_retention::RemovalReason;
 
 use super::Engine;
@@ -152,8 +151,7 @@ impl Engine {
         run_id: RunId,
         requester: &Requester,
     ) -> Result<serde_json::Value> {
-        let mut runs = self.disclose_payloads(tenant, &[run_id], requester)?;
-        let (_run_id, records) = runs.pop().unwrap_or_default();
+        let records = self.disclose_payloads(tenant, run_id, requester)?;
         Ok(Records::new(&records).to_raw_json())
     }
 
@@ -166,8 +164,7 @@ impl Engine {
         span_ids: Option<&[SpanId]>,
         requester: &Requester,
     ) -> Result<Vec<Exchange>> {
-        let mut runs = self.disclose_payloads(tenant, &[run_id], requester)?;
-        let (_run_id, records) = runs.pop().unwrap_or_default();
+        let records = self.disclose_payloads(tenant, run_id, requester)?;
         Ok(content::exchanges(
             &records,
             &self.settings.rules(),
@@ -175,47 +172,25 @@ impl Engine {
         ))
     }
 
-    /// A fixture that has these runs as its turns. The ledger records the request.
-    pub fn build_fixture(
-        &self,
-        tenant: &Tenant,
-        run_ids: &[RunId],
-        disclosure: Disclosure,
-        requester: &Requester,
-    ) -> Result<Fixture> {
-        let runs = self.disclose_payloads(tenant, run_ids, requester)?;
-        let keys = self.keyring.get_or_create(tenant)?;
-        Ok(fixture::build(
-            &runs,
-            &self.settings.rules(),
-            &keys,
-            disclosure,
-        ))
-    }
-
-    /// Returns the records of each run, but only once the ledger has recorded who asked for them.
+    /// Returns the run's records, but only once the ledger has recorded who asked for them.
     fn disclose_payloads(
         &self,
         tenant: &Tenant,
-        run_ids: &[RunId],
+        run_id: RunId,
         requester: &Requester,
-    ) -> Result<Vec<(RunId, Bundle)>> {
+    ) -> Result<Bundle> {
         let _guard = self.storage.collector.begin_read();
-        let keys = self.keyring.get(tenant)?;
-        let mut runs = Vec::new();
-        for &run_id in run_ids {
-            // A tenant without keys has never written anything.
-            let keys = keys
-                .as_deref()
-                .ok_or_else(|| Error::NoSuchRun(run_id.to_string()))?;
-            runs.push((run_id, self.read_payloads(tenant, keys, run_id)?));
-        }
-        let events = run_ids.iter().map(|&run_id| Event::RawRead {
+        // A tenant without keys has never written anything.
+        let Some(keys) = self.keyring.get(tenant)? else {
+            return Err(Error::NoSuchRun(run_id.to_string()));
+        };
+        let records = self.read_payloads(tenant, &keys, run_id)?;
+        let event = Event::RawRead {
             run_id,
             other_runs: None,
-        });
-        self.ledger.record(tenant, requester, events)?;
-        Ok(runs)
+        };
+        self.ledger.record(tenant, requester, [event])?;
+        Ok(records)
     }
 
     pub(super) fn read_payloads(

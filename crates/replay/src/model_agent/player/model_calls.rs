@@ -28,8 +28,7 @@ impl Player<'_, '_> {
                 _ => from_genai(&result.messages),
             };
             if self.telemetry.is_some() {
-                let prompt = self.prompt_at(site).unwrap_or_default();
-                self.note_model_call(&prompt, &Reply::without_usage(reply.clone()));
+                self.note_supplied_reply(site, &Reply::without_usage(reply.clone()));
             }
             return Ok((!is_recorded).then_some(reply));
         }
@@ -86,6 +85,32 @@ impl Player<'_, '_> {
         };
         self.rollout.tell(path, result);
         Ok(reply.message)
+    }
+
+    /// While the prompts are as recorded, this takes no time for the history that they repeat.
+    fn note_supplied_reply(&mut self, site: usize, reply: &Reply) {
+        let recorded_index = if self.rewrites.is_empty() {
+            self.recording.prompt_index(site)
+        } else {
+            None
+        };
+        let prompts = &self.recording.prompts;
+        let continued = recorded_index.and_then(|index| prompts.continued_prompt(index));
+        let is_added = match (&mut self.telemetry, continued) {
+            (Some(telemetry), Some(continued)) => {
+                telemetry.try_add_continued_call(&continued, reply)
+            }
+            _ => false,
+        };
+        if !is_added {
+            let prompt = self.prompt_at(site).unwrap_or_default();
+            self.note_model_call(&prompt, reply);
+        }
+        if let Some(telemetry) = &mut self.telemetry
+            && let Some(index) = recorded_index
+        {
+            telemetry.note_recorded_prompt(index);
+        }
     }
 
     fn note_model_call(&mut self, prompt: &Prompt, reply: &Reply) {

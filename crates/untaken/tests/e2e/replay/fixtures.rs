@@ -113,12 +113,12 @@ fn a_broken_fixture_is_refused_with_its_fault_named() {
     let misspelt = fixture.replace("\"eligible\"", "\"eligable\"");
     let newer = fixture.replace(
         "\"untaken_fixture\": 1",
-        "\"untaken_fixture\": 2, \"new\": 1",
+        "\"untaken_fixture\": 3, \"new\": 1",
     );
     for (broken, message) in [
         (truncated, "cut short at line"),
         (misspelt, "unknown field `eligable`"),
-        (newer, "format version 2"),
+        (newer, "format version 3"),
     ] {
         shop.folder.write("fixture.json", broken);
         shop.replay(&[], &[]).fails(2, message);
