@@ -4,7 +4,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use untaken_model::{RunId, SpanId, Tenant, Text, Time};
+use untaken_model::{FindingRow, RunId, SpanId, Tenant, Text, Time};
 use untaken_vocabulary::{ClosedSet, closed_set};
 
 use crate::signal::Subject;
@@ -110,6 +110,27 @@ pub struct Finding {
     pub last_seen: Time,
     /// When it last recurred after it had been resolved.
     pub reopened_at: Option<Time>,
+}
+
+impl Finding {
+    /// The row that the SQL table `findings` shows.
+    pub fn into_row(self) -> FindingRow {
+        FindingRow {
+            id: self.id.0,
+            workflow: self.workflow,
+            kind: self.subject.kind.as_str().into(),
+            subject: self.subject.name,
+            detail: self.subject.detail,
+            title: self.title.into(),
+            state: self.state.as_str().into(),
+            rank: self.rank.as_str().into(),
+            trend: self.trend.as_str().into(),
+            runs: self.runs as i64,
+            first_seen: self.first_seen,
+            last_seen: self.last_seen,
+            reopened_at: self.reopened_at,
+        }
+    }
 }
 
 /// One of a finding's runs.

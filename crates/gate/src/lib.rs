@@ -22,11 +22,13 @@ pub mod starter;
 mod undetermined;
 
 pub use self::form::{FlipOutcome, RunFlips};
-pub use self::gate::{AskedRun, ChangedChoice, EarlierTurns, FailureCounts, Gate, RunOutcome, RunVerdict};
+pub use self::gate::{
+    AskedRun, ChangedChoice, EarlierTurns, FailureCounts, Gate, RunOutcome, RunVerdict,
+};
 pub use self::parse_error::ParseError;
 pub use self::pseudonyms::Pseudonyms;
 pub use self::report::{
     GateReport, RuleResult, StepLocation, UndeterminedCheck, Verdict, Violation, ViolationRate,
 };
 pub use self::rule::{Rule, RuleTables};
-pub use self::selector::{Selector, SelectorError, SelectorInputs};
+pub use self::selector::{FindingCondition, Selector, SelectorError, SelectorInputs};

@@ -97,6 +97,8 @@ pub(crate) enum Mistake {
     ColumnNeverHasValue { column: String, value: String },
     #[error("compare a score with a number, as in `score<0.5`")]
     ScoreWithoutNumber,
+    #[error("a finding's id is up to 12 hex digits")]
+    NotAFindingId,
     #[error("{0}")]
     InvalidTime(String),
     #[error("{0}")]

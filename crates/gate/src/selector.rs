@@ -1,6 +1,7 @@
 //! Selects runs. A selector is either a list of conditions on columns, such as
 //! `release=1.4.*,since=2026-03-01`, or a CEL expression over `run` and its tables.
 
+mod finding;
 mod inputs;
 mod score;
 
@@ -13,17 +14,19 @@ use untaken_model::table::Row;
 use untaken_model::{Index, Overview, Run, RunId, Text, Time};
 use untaken_vocabulary::ClosedSet;
 
+pub use self::finding::FindingCondition;
 pub use self::inputs::SelectorInputs;
 use self::score::ScoreCondition;
 use crate::expression::{EarlierActions, EvaluationError, Expression, Scope, StepKind};
 use crate::parse_error::{Hint, Mistake, ParseError};
 
 /// The names that a condition can use although they are not columns of a run's overview.
-const PSEUDO_COLUMNS: [&str; 6] = [
+const PSEUDO_COLUMNS: [&str; 7] = [
     "run_id",
     "policy_version",
     "action",
     "score",
+    "finding",
     "since",
     "until",
 ];
@@ -43,6 +46,7 @@ enum Condition {
     /// The run began before this time.
     Until(Time),
     Score(ScoreCondition),
+    Finding(FindingCondition),
     Column {
         column: String,
         glob: GlobMatcher,
@@ -62,6 +66,12 @@ pub struct SelectorError {
 impl Selector {
     /// A relative time such as `since=7d` counts back from `now`.
     pub fn parse(text: &str, now: Time) -> Result<Self, ParseError> {
+        // A finding's id is a selector too. No expression is made of hex digits alone.
+        if let Ok(finding) = FindingCondition::parse(text.trim(), false) {
+            return Ok(Self(SelectorKind::Conditions(vec![Condition::Finding(
+                finding,
+            )])));
+        }
         if !starts_with_condition(text) {
             let expression = Expression::parse(text, StepKind::Run)?;
             return Ok(Self(SelectorKind::Expression(expression)));
@@ -91,6 +101,19 @@ impl Selector {
             }
             SelectorKind::Expression(expression) => evaluate_on_run(expression, run),
         }
+    }
+
+    /// The conditions on findings, whose runs must be filled in before the selector is used.
+    pub fn findings_mut(&mut self) -> Vec<&mut FindingCondition> {
+        let mut findings = Vec::new();
+        if let SelectorKind::Conditions(conditions) = &mut self.0 {
+            for condition in conditions {
+                if let Condition::Finding(finding) = condition {
+                    findings.push(finding);
+                }
+            }
+        }
+        findings
     }
 
     /// True if the selector reads an approver or a principal, which are stored encrypted.
@@ -193,6 +216,10 @@ impl Condition {
                 Ok(Self::Since(start..=end))
             }
             "until" if !parts.is_negated => Ok(Self::Until(parse_time(parts.value, now)?)),
+            "finding" => Ok(Self::Finding(FindingCondition::parse(
+                parts.value,
+                parts.is_negated,
+            )?)),
             _ => Self::parse_column(&parts),
         }
     }
@@ -238,6 +265,7 @@ impl Condition {
             Self::Since(period) => period.contains(&started_at),
             Self::Until(time) => started_at < *time,
             Self::Score(condition) => condition.is_met(run),
+            Self::Finding(condition) => condition.is_met(run.run_id),
             Self::Column {
                 column,
                 glob,
@@ -256,7 +284,7 @@ impl Condition {
     fn glob_text(&self) -> Option<&str> {
         match self {
             Self::Column { glob, .. } => Some(glob.glob().glob()),
-            Self::Since(_) | Self::Until(_) | Self::Score(_) => None,
+            Self::Since(_) | Self::Until(_) | Self::Score(_) | Self::Finding(_) => None,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::action::Action;
 use crate::aggregate::Aggregate;
+use crate::finding_rows::{FindingRow, SignalRow};
 use crate::internal_tables::{Mentions, Seal};
 use crate::ledger::LedgerRow;
 use crate::run::Run;
@@ -15,15 +16,25 @@ const COLD_ACTIONS: Table = Table {
 
 /// The tables that are not stored as files in the hot tier. The store streams their rows, one batch
 /// at a time.
-pub const STREAMED: &[Table] = &[Aggregate::TABLE, COLD_ACTIONS, LedgerRow::TABLE];
+pub const STREAMED: &[Table] = &[
+    Aggregate::TABLE,
+    COLD_ACTIONS,
+    LedgerRow::TABLE,
+    FindingRow::TABLE,
+    SignalRow::TABLE,
+];
 
-/// The tables that `untaken sql` offers. In SQL, every table except `aggregates` also has a
-/// `run_id` column.
+/// The tables that `untaken sql` offers. See also [`has_run_id`].
 pub fn public_tables() -> impl Iterator<Item = &'static Table> {
     Run::TABLES
         .iter()
         .filter(|table| !is_internal(table))
         .chain(STREAMED)
+}
+
+/// True if the table's rows belong to runs, so that in SQL it has a `run_id` column.
+pub fn has_run_id(table_name: &str) -> bool {
+    table_name != Aggregate::TABLE.name && table_name != FindingRow::TABLE.name
 }
 
 fn is_internal(table: &Table) -> bool {

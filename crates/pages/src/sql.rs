@@ -197,7 +197,7 @@ fn schema_card() -> Markup {
     html! {
         section.card.schema {
             h2 { "Tables" }
-            p.muted { "Each but " code { "aggregates" } " also has " code { "run_id" } "." }
+            p.muted { "Each but " code { "aggregates" } " and " code { "findings" } " also has " code { "run_id" } "." }
             @for table in untaken_model::public_tables() {
                 details {
                     summary {

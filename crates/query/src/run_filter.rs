@@ -40,6 +40,8 @@ const HAS_REJECTED_CANDIDATE: &str =
 const HAS_SCORE: &str =
     "run_id IN (SELECT run_id FROM notes WHERE name = ? AND is_current AND score IS NOT NULL)";
 
+const IS_IN_FINDING: &str = "run_id IN (SELECT run_id FROM signals WHERE starts_with(finding, ?))";
+
 const HAS_ENTITY: &str = "run_id IN (
     SELECT run_id
     FROM (SELECT run_id, unnest(entities) AS entity FROM actions
@@ -153,6 +155,8 @@ fn add_route_and_label_conditions(conditions: &mut Conditions, filter: &RunFilte
         conditions.add("array_has(labels, ?)", [label.to_lowercase().into()]);
     }
     conditions.add_text(HAS_SCORE, filter.score.as_deref());
+    let finding = filter.finding.as_deref().map(str::to_lowercase);
+    conditions.add_text(IS_IN_FINDING, finding.as_deref());
 }
 
 fn add_search_conditions(conditions: &mut Conditions, filter: &RunFilter, keys: Option<&Keys>) {

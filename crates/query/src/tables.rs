@@ -19,7 +19,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::{JoinType, LogicalPlanBuilder, UNNAMED_TABLE};
 use datafusion::prelude::{Expr, ident};
 use untaken_model::table::{Column, Kind, Row, Table};
-use untaken_model::{Aggregate, Overview, Run, STREAMED, public_tables};
+use untaken_model::{Aggregate, Overview, Run, STREAMED, has_run_id, public_tables};
 use untaken_store::{ARRIVED_AT, HotFile, RUN_ID, Snapshot, VERSION};
 
 pub(crate) use self::context::new_context;
@@ -179,7 +179,7 @@ impl TenantTables {
 
     fn visible_columns(&self, table: &Table) -> Vec<Expr> {
         let mut columns = Vec::new();
-        if table.name != Aggregate::TABLE.name {
+        if has_run_id(table.name) {
             columns.push(ident(RUN_ID));
         }
         for column in table.columns {

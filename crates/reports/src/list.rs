@@ -87,6 +87,8 @@ pub struct RunFilter {
     pub label: Option<String>,
     /// A current note with this name gives the run, or one of its steps, a score.
     pub score: Option<String>,
+    /// The run is among those of the finding with this id, or whose id starts so.
+    pub finding: Option<String>,
     /// A record that the run refers to, as `kind:id` or as its id alone.
     pub entity: Option<String>,
     /// A value that occurred in the run, such as an email address or an order number.

@@ -113,8 +113,14 @@ impl TryFrom<String> for CheckedSelector {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let Err(error) = Selector::parse(&text, Time(0)) else {
-            return Ok(Self(text));
+        let error = match Selector::parse(&text, Time(0)) {
+            Ok(mut selector) => {
+                if selector.findings_mut().is_empty() {
+                    return Ok(Self(text));
+                }
+                return Err("a pin rule reads the run alone, so it cannot name a finding".into());
+            }
+            Err(error) => error,
         };
         match error.help {
             Some(help) => Err(format!("{}; {help}", error.message)),

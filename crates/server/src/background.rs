@@ -48,6 +48,12 @@ pub(crate) fn start(
         upkeep.settle_if_due(app);
     })?;
 
+    let mut judging = Judging {
+        schedule: Schedule::due_now(),
+        shutdown: shutdown.clone(),
+    };
+    threads.spawn("findings", TICK, move |app| judging.judge_if_due(app))?;
+
     let mut watching = Watching {
         schedule: Schedule::due_now(),
         shutdown: shutdown.clone(),
@@ -230,6 +236,27 @@ impl Notifying {
             report_failure("sending findings", &failure, failures);
         }
         self.schedule.postpone(WEBHOOK_INTERVAL);
+    }
+}
+
+/// The work on findings that settling leaves.
+struct Judging {
+    schedule: Schedule,
+    shutdown: CancellationToken,
+}
+
+impl Judging {
+    fn judge_if_due(&mut self, app: &App) {
+        if !self.schedule.is_due() {
+            return;
+        }
+        if let Err(failure) = app
+            .service
+            .update_findings(&|| self.shutdown.is_cancelled())
+        {
+            report_failure("judging findings", &failure, &app.metrics.upkeep_failures);
+            self.schedule.postpone(RETRY_DELAY);
+        }
     }
 }
 

@@ -61,7 +61,7 @@ pub use self::operations::search::{
     FindNeighbourWithText, GetFirstWords, SearchEvent, SearchEvents, SearchText,
 };
 pub use self::operations::selection::RunSelection;
-pub use self::operations::sql::{RowStream, SqlSheet, SqlStream, Statement};
+pub use self::operations::sql::{RowStream, SqlSheet, SqlStream, Statement, may_read_findings};
 pub use self::operations::tokens::{CreatedToken, ListTokens, MakeToken, RevokeToken};
 pub use self::operations::whatif::{DraftPolicy, WhatIfRequest};
 pub use self::service::{JsonOperation, Operation, Service, now};

@@ -4,6 +4,7 @@ mod operation;
 mod scanning;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::Semaphore;
 use untaken_ingest::Limits;
@@ -16,6 +17,10 @@ use crate::jobs::Jobs;
 use crate::models::Models;
 use crate::{Caller, Failure};
 
+const FINDINGS_WAIT: Duration = Duration::from_secs(10);
+/// This is enough for a server that is not busy.
+const FINDINGS_WAIT_OF_PAGE: Duration = Duration::from_millis(400);
+
 /// The store, as one caller has it for one tenant.
 #[derive(Clone)]
 pub struct Service {
@@ -26,6 +31,8 @@ pub struct Service {
     pub(crate) jobs: Arc<Jobs>,
     /// See [`Service::without_names`].
     hides_names: bool,
+    /// How long a reader of findings waits for the latest runs to settle.
+    findings_wait: Duration,
     scan_slots: Arc<Semaphore>,
     /// See [`Service::with_monitor`].
     monitor: Option<ScanMonitor>,
@@ -46,6 +53,7 @@ impl Service {
             models: Arc::default(),
             jobs: Arc::default(),
             hides_names: false,
+            findings_wait: FINDINGS_WAIT,
             scan_slots: scanning::new_scan_slots(),
             monitor: None,
         }
@@ -85,6 +93,15 @@ impl Service {
         Self {
             hides_names: true,
             ..self.clone()
+        }
+    }
+
+    /// A page should open at once, even if it then lacks the last few seconds' findings.
+    #[must_use]
+    pub fn for_page(self) -> Self {
+        Self {
+            findings_wait: FINDINGS_WAIT_OF_PAGE,
+            ..self
         }
     }
 
@@ -132,6 +149,12 @@ impl Service {
     /// Blocks.
     pub(crate) fn find_run(&self, prefix: &RunPrefix) -> Result<RunId, Failure> {
         Ok(self.store.engine.find_run(&self.tenant, prefix)?)
+    }
+
+    /// Waits a while for the findings to include every run that has finished. Blocks.
+    pub(crate) fn wait_for_findings(&self) -> Result<(), Failure> {
+        let findings = &self.store.findings;
+        Ok(findings.wait_for_server(&self.tenant, now(), self.findings_wait)?)
     }
 
     /// Refuses a tenant that the store does not have, so that a mistyped or forgotten one does not

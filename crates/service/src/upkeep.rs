@@ -25,6 +25,11 @@ impl Service {
         Ok(())
     }
 
+    /// Does the work on findings that settling leaves. It stops early if `should_stop` says so.
+    pub fn update_findings(&self, should_stop: &dyn Fn() -> bool) -> Result<(), Failure> {
+        Ok(self.store.findings.update_all(now(), should_stop)?)
+    }
+
     /// Applies to stored runs the effects and the prices that were added to the settings.
     pub fn revise(&self) -> Result<RevisionReport, Failure> {
         let request = RevisionRequest {

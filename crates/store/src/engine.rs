@@ -28,7 +28,7 @@ mod unsettled;
 mod watch;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -82,6 +82,8 @@ pub struct Engine {
     backlog: Arc<Backlog>,
     group_commit: GroupCommit,
     own_shard: OwnShard,
+    /// Whether this process settles continually.
+    is_server: AtomicBool,
     settled_runs: AtomicU64,
     open_runs: OpenRunCache,
     read_budget: ReadBudget,
@@ -103,6 +105,7 @@ impl Engine {
         let group_commit = GroupCommit::new(storage.clone(), backlog.clone());
         Self {
             own_shard: OwnShard::new(storage.catalog.clone()),
+            is_server: AtomicBool::new(false),
             settled_runs: AtomicU64::default(),
             storage,
             keyring,

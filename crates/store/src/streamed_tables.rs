@@ -1,12 +1,14 @@
-//! The SQL tables that are not files of the hot tier: the aggregates, the ledger, and the cold tier's
-//! actions. Each is produced a batch at a time.
+//! The SQL tables that are not files of the hot tier: the aggregates, the ledger, findings and their
+//! signals, and the cold tier's actions. Each is produced a batch at a time.
 
 use std::ops::{ControlFlow, Range};
 
 use arrow::array::RecordBatch;
 use serde::Deserialize;
 use untaken_model::table::{Row, Table};
-use untaken_model::{Aggregate, LedgerRow, RunId, SpanId, Tenant, Text, Time};
+use untaken_model::{
+    Aggregate, ClosedSet, FindingRow, LedgerRow, RunId, SignalRow, SpanId, Tenant, Text, Time,
+};
 use untaken_retention::cold_extract::is_consequential;
 
 use crate::error::{FirstError, Result};
@@ -21,11 +23,21 @@ type BatchSink<'a> = &'a mut dyn FnMut(RecordBatch) -> ControlFlow<()>;
 
 impl Store {
     /// `table` is one of `untaken_model::STREAMED`. Its batches have the stored schema.
-    pub fn stream_table(&self, tenant: &Tenant, table: &Table, sink: BatchSink<'_>) -> Result<()> {
+    pub fn stream_table(
+        &self,
+        tenant: &Tenant,
+        table: &Table,
+        now: Time,
+        sink: BatchSink<'_>,
+    ) -> Result<()> {
         if table.name == Aggregate::TABLE.name {
             self.stream_aggregates(tenant, sink)
         } else if table.name == LedgerRow::TABLE.name {
             self.stream_ledger(tenant, sink)
+        } else if table.name == FindingRow::TABLE.name {
+            self.stream_findings(tenant, now, sink)
+        } else if table.name == SignalRow::TABLE.name {
+            self.stream_signals(tenant, sink)
         } else {
             self.stream_cold_actions(tenant, sink)
         }
@@ -60,6 +72,29 @@ impl Store {
         self.ledger.visit_lines(tenant, |number, line| {
             let (run_id, row) = parse_ledger_line(number, line);
             batcher.add(run_id, None, row)
+        })?;
+        batcher.finish()
+    }
+
+    fn stream_findings(&self, tenant: &Tenant, now: Time, sink: BatchSink<'_>) -> Result<()> {
+        let mut batcher = Batcher::new(tenant, sink);
+        for finding in self.findings.list(tenant, now)? {
+            if batcher.add(None, None, finding.into_row()).is_break() {
+                break;
+            }
+        }
+        batcher.finish()
+    }
+
+    fn stream_signals(&self, tenant: &Tenant, sink: BatchSink<'_>) -> Result<()> {
+        let mut batcher = Batcher::new(tenant, sink);
+        self.findings.visit_signals(tenant, |finding, kind, run| {
+            let row = SignalRow {
+                finding: finding.0.clone(),
+                kind: kind.as_str().into(),
+                span_id: run.span_id,
+            };
+            batcher.add(Some(run.run_id), None, row)
         })?;
         batcher.finish()
     }

@@ -125,6 +125,14 @@ impl Backend {
         Ok(())
     }
 
+    /// Does the work on findings that settling a local store has left.
+    pub(crate) fn update_findings(&self) -> Result {
+        if let Self::Local(service, _) = self {
+            service.update_findings(&|| false)?;
+        }
+        Ok(())
+    }
+
     /// Checks the runs of a local store against the watched rules that settling has left.
     pub(crate) fn finish_watched_checks(&self) -> Result {
         if let Self::Local(service, _) = self {

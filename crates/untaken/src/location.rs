@@ -7,7 +7,7 @@ use etcetera::BaseStrategy;
 use untaken_assembly::{ActionRules, RuleSections};
 use untaken_model::Tenant;
 use untaken_retention::RetentionSections;
-use untaken_service::{JsonOperation, Service};
+use untaken_service::{JsonOperation, Service, now};
 use untaken_store::{OpenMode, Options, ServerAddress, Store};
 use untaken_wording::retention::describe_revisions;
 use untaken_wording::shell_quote;
@@ -233,6 +233,30 @@ impl StoreLocation {
             }
             StoreAccess::ThroughServer(server) => self.connect(server, options),
         }
+    }
+
+    /// For a command that reads findings. If no server keeps them up to date, this does so first.
+    pub(crate) fn update_findings(&self) -> Result {
+        let StoreAccess::Direct(store) =
+            self.access_store(OpenMode::Read, &self.store_options()?)?
+        else {
+            return Ok(());
+        };
+        let tenant = self.tenant.clone().unwrap_or_default();
+        let is_left_behind = store.findings.is_left_behind(&tenant, now())?;
+        // Updating needs the write lock, so the read lock is released first.
+        drop(store);
+        if is_left_behind && let Err(error) = self.settle_and_judge() {
+            print_note(&format!("the findings may lack some runs, because {error}"));
+        }
+        Ok(())
+    }
+
+    fn settle_and_judge(&self) -> Result {
+        let backend = self.open(OpenMode::Write)?;
+        backend.settle()?;
+        backend.update_findings()?;
+        backend.finish_watched_checks()
     }
 
     fn connect(&self, mut server: ServerAddress, options: Options) -> Result<Backend> {

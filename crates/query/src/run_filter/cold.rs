@@ -24,7 +24,8 @@ fn search(queries: &TenantQueries, filter: &RunFilter) -> untaken_store::Result<
         .into_iter()
         .flatten()
         .any(|value| !is_searchable(value));
-    if filter.id.is_some() || has_unsearchable_value {
+    // A run leaves its findings when it leaves the hot tier.
+    if filter.id.is_some() || filter.finding.is_some() || has_unsearchable_value {
         return Ok(Vec::new());
     }
 

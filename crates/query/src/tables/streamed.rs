@@ -13,6 +13,7 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::PartitionStream;
 use untaken_model::table::Table;
 
+use crate::run_filter::now;
 use crate::{QueryError, RowStream, TenantQueries};
 
 /// How many batches the store may produce ahead of the query.
@@ -62,7 +63,7 @@ impl PartitionStream for StorePartition {
                 Err(_) => ControlFlow::Break(()),
             };
             store
-                .stream_table(&tenant, table, &mut send)
+                .stream_table(&tenant, table, now(), &mut send)
                 .map_err(|error| QueryError::from(error).into_datafusion())
         });
         stream.build()

@@ -31,7 +31,10 @@ impl Visitor {
             browsing: Browsing::from_address(uri.path(), uri.query().unwrap_or_default()),
             findings_of_run: Vec::new(),
         };
-        Self { service, viewer }
+        Self {
+            service: service.for_page(),
+            viewer,
+        }
     }
 
     pub(super) fn viewer(&self) -> &Viewer {

@@ -36,7 +36,10 @@ impl Operation for CohortRequest {
 impl CohortRequest {
     fn compare(self, service: &Service) -> Result<CohortReport, Failure> {
         let [text_a, text_b] = &self.cohorts;
-        let cohorts = [parse_selector(text_a)?, parse_selector(text_b)?];
+        let cohorts = [
+            parse_selector(service, text_a)?,
+            parse_selector(service, text_b)?,
+        ];
         let needs = ExpressionNeeds {
             compared_texts: cohorts.iter().flat_map(Selector::compared_texts).collect(),
             reads_identities: cohorts.iter().any(Selector::reads_identities),

@@ -24,8 +24,8 @@ impl Operation for ExplainRuns {
     const OPEN_MODE: OpenMode = OpenMode::Read;
     type Response = Explanation;
 
-    async fn run(self, _service: &Service) -> Result<Explanation, Failure> {
-        parse_selector(&self.selector)?;
+    async fn run(self, service: &Service) -> Result<Explanation, Failure> {
+        parse_selector(service, &self.selector)?;
         Ok(Explanation {
             selector: self.selector,
             conclusion: ExplanationConclusion::NoneSelected,

@@ -29,6 +29,7 @@ impl Operation for ListFindings {
         service
             .blocking(move |service| {
                 service.require_known_tenant()?;
+                service.wait_for_findings()?;
                 let mut findings = service.store.findings.list(&service.tenant, now())?;
                 findings.retain(|finding| self.admits(finding));
                 Ok(findings)
@@ -76,6 +77,7 @@ impl Operation for GetFinding {
         let limit = self.limit.unwrap_or(DEFAULT_PAGE_RUNS).min(MAX_PAGE_RUNS);
         service
             .blocking(move |service| {
+                service.wait_for_findings()?;
                 let findings = &service.store.findings;
                 let id = whole_finding_id(service, self.id)?;
                 Ok(FindingWithRuns {
@@ -105,6 +107,8 @@ impl Operation for SetFindingState {
         service
             .blocking(move |service| {
                 let findings = &service.store.findings;
+                // A run that has been sent already must not count as a recurrence.
+                service.wait_for_findings()?;
                 let id = whole_finding_id(service, self.id)?;
                 findings.set_state(&service.tenant, &id, self.state, now())?;
                 Ok(findings.get(&service.tenant, &id, now())?)

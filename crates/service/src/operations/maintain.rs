@@ -111,6 +111,8 @@ impl Maintain {
         let settled = store.engine.settle(SettleScope::All, now());
         // Before anything expires, so that a newly declared write has its cold record.
         let revised = self.revise(service)?;
+        // Before sampling, which keeps the runs that have signals.
+        let judged = self.update_findings(service);
         // Before sampling, which keeps the runs that broke a rule.
         let watched = self.check_watched_rules(service);
         let rules = store.settings.rules();
@@ -124,6 +126,7 @@ impl Maintain {
 
         let pending_changes = self.pending_changes(service, &requested)?;
         let settled = settled?;
+        judged?;
         watched?;
         Ok(MaintenanceReport {
             settled: (!service.caller.is_token()).then_some(settled),
@@ -160,6 +163,13 @@ impl Maintain {
             settings.trust_clock(now())?;
         }
         Ok(())
+    }
+
+    fn update_findings(&self, service: &Service) -> Result<(), Failure> {
+        if self.dry_run {
+            return Ok(());
+        }
+        service.update_findings(&|| false)
     }
 
     fn check_watched_rules(&self, service: &Service) -> Result<(), Failure> {

@@ -4,10 +4,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_assembly::ActionRules;
+use untaken_findings::FindingId;
 use untaken_gate::{Pseudonyms, Selector};
 use untaken_model::{Run, Time};
 use untaken_stats::Unit;
 
+use super::findings::whole_finding_id;
 use crate::{Failure, Service, now};
 
 /// Which runs are read, and how.
@@ -58,7 +60,7 @@ impl<'s> RunMatcher<'s> {
     ) -> Result<Self, Failure> {
         let mut selectors = Vec::new();
         for text in &selection.selectors {
-            selectors.push(parse_selector(text)?);
+            selectors.push(parse_selector(service, text)?);
         }
         let unit = parse_unit(selection.group_by.as_deref())?;
         let reveals_names = service
@@ -161,8 +163,17 @@ impl FirstFailure {
     }
 }
 
-pub(super) fn parse_selector(text: &str) -> Result<Selector, Failure> {
-    Selector::parse(text, now()).map_err(Failure::invalid)
+/// Also looks up the runs of each finding that the selector names. Blocks.
+pub(super) fn parse_selector(service: &Service, text: &str) -> Result<Selector, Failure> {
+    let mut selector = Selector::parse(text, now()).map_err(Failure::invalid)?;
+    for finding in selector.findings_mut() {
+        service.wait_for_findings()?;
+        let id = whole_finding_id(service, FindingId(finding.id.as_str().into()))?;
+        finding
+            .runs
+            .extend(service.store.findings.run_ids(&service.tenant, &id)?);
+    }
+    Ok(selector)
 }
 
 fn parse_unit(group_by: Option<&str>) -> Result<Unit, Failure> {

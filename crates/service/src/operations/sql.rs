@@ -6,6 +6,8 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use untaken_model::table::Row;
+use untaken_model::{FindingRow, SignalRow};
 use untaken_query::{QueryError, TenantQueries, TimeLimitScope};
 use untaken_reports::{Sheet, SheetLimit};
 use untaken_store::{OpenMode, Scope};
@@ -38,7 +40,7 @@ impl Operation for SqlStream {
     type Response = RowStream;
 
     async fn run(self, service: &Service) -> Result<RowStream, Failure> {
-        let queries = queries_for_sql(service).await?;
+        let queries = queries_for_sql(service, &self.sql).await?;
         let rows = queries.execute_sql(&self.sql, self.time_limit).await?;
         Ok(RowStream {
             schema: rows.schema(),
@@ -60,14 +62,27 @@ impl Operation for SqlSheet {
     type Response = Sheet;
 
     async fn run(self, service: &Service) -> Result<Sheet, Failure> {
-        let queries = queries_for_sql(service).await?;
+        let queries = queries_for_sql(service, &self.sql).await?;
         Ok(queries.sql_to_sheet(&self.sql, self.limit).await?)
     }
 }
 
 /// The ledger records both operations under one name.
-async fn queries_for_sql(service: &Service) -> Result<TenantQueries, Failure> {
+async fn queries_for_sql(service: &Service, sql: &str) -> Result<TenantQueries, Failure> {
+    let waits = may_read_findings(sql);
     service
-        .blocking(|service| service.queries_for_caller(SqlStream::NAME, None))
+        .blocking(move |service| {
+            if waits {
+                service.wait_for_findings()?;
+            }
+            service.queries_for_caller(SqlStream::NAME, None)
+        })
         .await
+}
+
+/// Two tables lack the runs that have not settled. This is true if the statement has the name of one.
+pub fn may_read_findings(sql: &str) -> bool {
+    let names = [FindingRow::TABLE.name, SignalRow::TABLE.name];
+    let mut words = sql.split(|character: char| !character.is_alphanumeric());
+    words.any(|word| names.iter().any(|name| name.eq_ignore_ascii_case(word)))
 }

@@ -4,6 +4,7 @@ mod stamps;
 
 use std::ops::RangeInclusive;
 
+use foldhash::HashSet;
 use untaken_model::{RunId, Tenant, Time};
 
 pub(crate) use self::stamps::stamps;
@@ -99,6 +100,32 @@ pub(crate) fn has_chunks(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -
         "SELECT 1 FROM pending WHERE tenant = ? AND run_id = ? LIMIT 1",
         &[tenant, &run_id],
     )
+}
+
+/// A run counts as finished if its root span is pending, or if it has settled before: these records are
+/// then a note or a late span.
+const SELECT_FINISHED: &str = "
+    SELECT run_id FROM pending JOIN batches USING (batch) WHERE tenant = ?1 AND arrived_at <= ?2
+    AND (has_root OR EXISTS (SELECT 1 FROM receipts WHERE receipts.tenant = ?1 AND receipts.run_id = pending.run_id))";
+
+pub(crate) fn has_finished_runs(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    arrived_by: Time,
+) -> Result<bool> {
+    tx.exists(
+        &format!("{SELECT_FINISHED} LIMIT 1"),
+        &[tenant, &arrived_by],
+    )
+}
+
+pub(crate) fn finished_runs(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    arrived_by: Time,
+) -> Result<HashSet<RunId>> {
+    let run_ids = tx.values(SELECT_FINISHED, &[tenant, &arrived_by])?;
+    Ok(run_ids.into_iter().collect())
 }
 
 /// Every run that has pending chunks, in order of first arrival.

@@ -2,6 +2,7 @@
 
 mod basis;
 mod families;
+mod hurry;
 mod moved_records;
 mod preparer;
 mod round;
@@ -46,6 +47,9 @@ pub struct SettleReport {
 impl Engine {
     /// A run that cannot be read stays pending. The others settle, and then its error is returned.
     pub fn settle(&self, scope: SettleScope, now: Time) -> Result<SettleReport> {
+        if scope == SettleScope::OwnShard {
+            self.is_server.store(true, Ordering::Relaxed);
+        }
         if scope == SettleScope::OwnShard && self.storage.catalog.is_shared() {
             match self.settle_own_shard(now) {
                 Ok(report) => return Ok(report),

@@ -8,7 +8,7 @@ use crate::error::{FirstError, Result};
 
 impl Findings {
     /// True if [`Self::update`] has something to do.
-    pub fn needs_update(&self, tenant: &Tenant) -> Result<bool> {
+    pub(super) fn needs_update(&self, tenant: &Tenant) -> Result<bool> {
         self.storage.catalog.read(|tx| {
             Ok(!signal_backlog::is_empty(tx, tenant)?
                 || !shifts::workflows_to_judge(tx, tenant)?.is_empty()

@@ -29,7 +29,7 @@ fn aggregates(store: &TestStore) -> Vec<String> {
     let table = &Aggregate::TABLE;
     let result = store
         .store
-        .stream_table(&store.tenant, table, &mut add_batch);
+        .stream_table(&store.tenant, table, NOW, &mut add_batch);
     result.unwrap();
     rows.sort();
     rows

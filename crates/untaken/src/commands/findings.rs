@@ -58,6 +58,7 @@ pub(super) fn parse_id(text: &str) -> Result<FindingId, &'static str> {
 
 impl Findings {
     pub(crate) fn run(self) -> Result {
+        self.location.update_findings()?;
         if let Some(selector) = &self.explain {
             let explanation = self.location.execute(untaken_service::ExplainRuns {
                 selector: selector.clone(),

@@ -62,6 +62,7 @@ impl Import {
         let mut outcome = import_sources(&backend, &found, overrides)?;
         backend.settle()?;
         backend.revise()?;
+        backend.update_findings()?;
         backend.finish_watched_checks()?;
         // A token that may only import cannot ask, and each trace then counts as one run.
         if let Ok(run_ids) = split_runs::runs_of_traces(&backend, &outcome.run_ids) {

@@ -71,6 +71,9 @@ impl Tools {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn list_findings(&self, Parameters(arguments): Parameters<FindFindings>) -> Answer {
         let paging = Paging::starting_at(arguments.from_line);
+        let location = self.location.clone();
+        // An error here is met again, and reported, when the tool opens the store.
+        _ = tokio::task::spawn_blocking(move || location.update_findings()).await;
         self.answer(paging, |backend, out| {
             findings::list(backend, arguments, out)
         })

@@ -63,6 +63,9 @@ pub(crate) struct Runs {
     /// Runs with a current note that has this label, such as wrong
     #[arg(long, value_name = "LABEL")]
     label: Option<String>,
+    /// Runs of this finding, by its id or the start of it
+    #[arg(long, value_name = "ID")]
+    finding: Option<String>,
     /// Runs that touched this record, given as kind:id or as its id
     #[arg(long, value_name = "REF")]
     entity: Option<String>,
@@ -103,6 +106,7 @@ impl Runs {
             action: self.action,
             reason: self.reason,
             label: self.label,
+            finding: self.finding,
             entity: self.entity,
             find: self.find,
             all: self.all,

@@ -51,6 +51,9 @@ impl Sql {
         } else {
             self.statement
         };
+        if untaken_service::may_read_findings(&statement) {
+            self.location.update_findings()?;
+        }
         let backend = self.location.open(OpenMode::Read)?;
         let rows = wait_for_first_batch(backend.sql(&statement)?)?;
         match self.format {

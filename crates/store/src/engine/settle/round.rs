@@ -9,7 +9,7 @@ use super::families::Families;
 use super::preparer::Preparer;
 use super::segment_builder::PreparedSegment;
 use super::shard::Shards;
-use super::{SettleReport, SettleScope, schedule};
+use super::{SettleReport, SettleScope, hurry, schedule};
 use crate::catalog::pending::{self, PendingRun};
 use crate::catalog::{Job, run_index, tenants};
 use crate::engine::Engine;
@@ -95,7 +95,9 @@ impl Round<'_> {
         self.keep_own_runs(tenant, &mut runs, may_change_stored_runs)?;
 
         let is_backlogged = self.engine.is_backlogged();
-        let runs = schedule::runs_to_settle(runs, is_backlogged, self.shards.count(), self.now);
+        let awaited = catalog.read(|tx| hurry::awaited_runs(tx, tenant, self.now))?;
+        let runs =
+            schedule::runs_to_settle(runs, &awaited, is_backlogged, self.shards.count(), self.now);
         if runs.is_empty() {
             return Ok(false);
         }

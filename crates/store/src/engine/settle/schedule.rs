@@ -1,6 +1,7 @@
 //! Decides which pending runs settle now, and which of them share a segment.
 
-use untaken_model::Time;
+use foldhash::HashSet;
+use untaken_model::{RunId, Time};
 
 use super::SettleScope;
 use super::families::Families;
@@ -37,14 +38,16 @@ const SMALLEST_PART_OF_SERVER: Volume = Volume {
     bytes: 128 << 20,
 };
 
-/// `runs` are in order of their first arrival. An embedded store has no shards.
+/// `runs` are in order of their first arrival. A reader is waiting for the `awaited` ones. An
+/// embedded store has no shards.
 pub(super) fn runs_to_settle(
     mut runs: Vec<PendingRun>,
+    awaited: &HashSet<RunId>,
     is_backlogged: bool,
     shard_count: usize,
     now: Time,
 ) -> Vec<PendingRun> {
-    let is_ready = |run: &PendingRun| ready_at(run, now) <= now.0;
+    let is_ready = |run: &PendingRun| ready_at(run, now) <= now.0 || awaited.contains(&run.run_id);
     let ready_volume: Volume = runs
         .iter()
         .filter(|run| is_ready(run))
@@ -52,7 +55,7 @@ pub(super) fn runs_to_settle(
         .sum();
     let has_waited_long_enough = runs
         .iter()
-        .any(|run| ready_at(run, now) + GATHERING_TIME <= now.0);
+        .any(|run| ready_at(run, now) + GATHERING_TIME <= now.0 || awaited.contains(&run.run_id));
 
     // The limit on the backlog is for the whole fleet, whose nodes gather two good segments in all.
     let shard_count = shard_count.max(2) as u64;

@@ -141,8 +141,7 @@ impl<'a> TableExporter<'a> {
     fn select_statement(&self, table: &str) -> String {
         let select_where = |condition: &str| format!("SELECT * FROM {table} WHERE {condition}");
         if !self.run_ids.is_empty() {
-            // An aggregate belongs to no single run.
-            if table == "aggregates" {
+            if !untaken_model::has_run_id(table) {
                 return select_where("false");
             }
             let literals: Vec<_> = self.run_ids.iter().map(|id| format!("'{id}'")).collect();
@@ -155,6 +154,10 @@ impl<'a> TableExporter<'a> {
         // time counts from its arrival.
         match table {
             "aggregates" => select_where(&self.period_condition("hour")),
+            "findings" => select_where(&format!(
+                "id IN (SELECT finding FROM ({}))",
+                self.select_statement("signals")
+            )),
             "ledger" => select_where(&self.period_condition("noted_at")),
             "runs" | "cold_actions" => format!(
                 "SELECT * EXCLUDE (arrived_at) FROM {table}{WITH_ARRIVAL_SUFFIX} WHERE {}",

@@ -21,6 +21,8 @@ pub(super) struct Find {
     pub(super) reason: Option<RejectionReason>,
     /// A note has this label, such as `wrong`.
     pub(super) label: Option<String>,
+    /// The id of a finding that it is in.
+    pub(super) finding: Option<String>,
     /// A record that it touched, as `kind:id`.
     pub(super) entity: Option<String>,
     /// A whole value that it held, such as an email or an order number.

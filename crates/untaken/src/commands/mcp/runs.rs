@@ -33,6 +33,7 @@ pub(super) fn find(backend: &Backend, arguments: Find, out: &mut impl Write) -> 
         action: arguments.action,
         reason: arguments.reason,
         label: arguments.label,
+        finding: arguments.finding,
         entity: arguments.entity,
         find: arguments.find,
         // The extra run shows whether there are more.

@@ -63,7 +63,7 @@ impl Simulation {
             ControlFlow::Continue(())
         };
         self.store()
-            .stream_table(&self.tenant, &Aggregate::TABLE, &mut add_batch)
+            .stream_table(&self.tenant, &Aggregate::TABLE, self.now, &mut add_batch)
             .unwrap();
         totals
     }
