@@ -79,7 +79,8 @@ impl TenantQueries {
 pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> untaken_store::Result<T> + Send + 'static,
 ) -> Result<T, QueryError> {
-    match tokio::task::spawn_blocking(work).await {
+    let span = tracing::Span::current();
+    match tokio::task::spawn_blocking(move || span.in_scope(work)).await {
         Ok(result) => Ok(result?),
         Err(_) => Err(QueryError::task_panicked()),
     }

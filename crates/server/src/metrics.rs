@@ -98,6 +98,7 @@ fn render(app: &App, service: &Service) -> Result<String, Failure> {
         .and_then(|()| findings::register_findings(&registry, &listed_findings))
         .and_then(|()| findings::register_webhook(&registry, notices))
         .and_then(|()| findings::register_watched_rules(&registry, tenant, &watch, unchecked_turns))
+        .and_then(|()| registry.add_timings())
         .and_then(|()| registry.encode())
         .map_err(Failure::unavailable)
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
+use tracing::Instrument;
 use untaken_ingest::Limits;
 use untaken_model::{RunId, RunPrefix, Tenant, Time};
 use untaken_query::{TenantQueries, run_blocking};
@@ -126,7 +127,8 @@ impl Service {
     /// Carries out an operation, if the caller has its scope.
     pub async fn execute<O: Operation>(&self, operation: O) -> Result<O::Response, Failure> {
         self.caller.require_scope(O::SCOPE)?;
-        operation.run(self).await
+        let span = tracing::info_span!("operation", operation = O::NAME);
+        operation.run(self).instrument(span).await
     }
 
     /// Runs `work` on a thread that may block.

@@ -32,6 +32,7 @@ impl Service {
 
     /// Applies to stored runs the effects and the prices that were added to the settings.
     pub fn revise(&self) -> Result<RevisionReport, Failure> {
+        let _span = tracing::info_span!("upkeep.revise").entered();
         let request = RevisionRequest {
             tenant: None,
             may_mask: false,
@@ -44,6 +45,7 @@ impl Service {
     /// A server's scheduled pass of sampling and expiry. A failure in one tenant does not hold up
     /// the others, and the first is returned at the end.
     pub fn apply_retention(&self) -> Result<(), Failure> {
+        let _span = tracing::info_span!("upkeep").entered();
         // Nothing may expire before a newly declared write has its cold record.
         self.revise()?;
 

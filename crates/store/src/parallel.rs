@@ -35,12 +35,14 @@ pub(crate) fn prepare_and_commit<'a, Input: Sync, Prepared: Send>(
 
     let worker_count = thread_count().min(inputs.len());
     let prepare = &prepare;
+    let span = &tracing::Span::current();
     thread::scope(|scope| {
         // Of `n` workers, each takes every `n`th input, and runs at most two ahead of the commits.
         let mut receivers = Vec::new();
         for first in 0..worker_count {
             let (sender, receiver) = sync_channel(1);
             let work = move || {
+                let _span = span.enter();
                 for input in inputs[first..].iter().step_by(worker_count) {
                     if sender.send(prepare(input)).is_err() {
                         return;

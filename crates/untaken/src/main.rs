@@ -125,12 +125,21 @@ fn main() -> ExitCode {
     }
 }
 
+fn log_level() -> tracing::Level {
+    let name = std::env::var("UNTAKEN_LOG").unwrap_or_default();
+    if name.is_empty() {
+        return tracing::Level::WARN;
+    }
+    name.parse().unwrap_or_else(|_| {
+        terminal::print_note("UNTAKEN_LOG must be error, warn, info or debug, so it is ignored");
+        tracing::Level::WARN
+    })
+}
+
 fn set_up_logging() {
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_max_level(tracing::Level::WARN)
-        .with_target(false)
-        .init();
+    let subscriber = untaken_timing::subscriber(log_level(), std::io::stderr);
+    // This fails only if there is a subscriber already.
+    _ = tracing::subscriber::set_global_default(subscriber);
     // A panic's message can quote the text that was being read, and raw content must not reach a
     // log. So only the place in the source is logged.
     std::panic::set_hook(Box::new(|panic| {

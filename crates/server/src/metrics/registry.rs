@@ -43,6 +43,10 @@ impl Registry {
         Ok(())
     }
 
+    pub(super) fn add_timings(&self) -> Result<()> {
+        untaken_timing::register_histograms(&self.0)
+    }
+
     pub(super) fn encode(&self) -> Result<String> {
         TextEncoder.encode_to_string(&self.0.gather())
     }

@@ -42,9 +42,12 @@ impl Operation for SqlStream {
     async fn run(self, service: &Service) -> Result<RowStream, Failure> {
         let queries = queries_for_sql(service, &self.sql).await?;
         let rows = queries.execute_sql(&self.sql, self.time_limit).await?;
+        // The stream keeps the operation's span open, so the query is timed until its last row.
+        let span = tracing::Span::current();
+        let to_failure = move |error| span.in_scope(|| QueryError::from(error).into());
         Ok(RowStream {
             schema: rows.schema(),
-            batches: rows.map_err(|error| QueryError::from(error).into()).boxed(),
+            batches: rows.map_err(to_failure).boxed(),
         })
     }
 }

@@ -94,7 +94,8 @@ impl dyn Catalog {
     /// The write is atomic, and durable when this returns `Ok`. After an error it may or may not
     /// have been committed.
     pub(crate) fn write<T>(&self, work: impl FnOnce(&dyn Transaction) -> Result<T>) -> Result<T> {
-        let transaction = self.begin_write()?;
+        let transaction = tracing::info_span!("catalog.wait").in_scope(|| self.begin_write())?;
+        let _span = tracing::info_span!("catalog.write").entered();
         let locked_at = Instant::now();
         let result = run(transaction, work);
         *self.time_under_lock().lock() += locked_at.elapsed();

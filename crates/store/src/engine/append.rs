@@ -53,6 +53,7 @@ impl Engine {
         if batch.is_empty() && report.rejections.total() == 0 && rejected_upstream == 0 {
             return Ok(report);
         }
+        let _span = tracing::info_span!("append").entered();
         let keys = self.keyring.get_or_create(tenant)?;
         self.place_evaluations(tenant, &keys, &mut batch)?;
         report.rejections.merge(&batch.rejections);

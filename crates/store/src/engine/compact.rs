@@ -49,6 +49,7 @@ impl Engine {
             if merges.is_empty() {
                 return Ok(replaced);
             }
+            let _span = tracing::info_span!("compact", merges = merges.len()).entered();
             parallel::prepare_and_commit(
                 &merges,
                 |inputs| Ok((inputs, self.merge(tenant, inputs, &large_run_permit)?)),

@@ -68,6 +68,7 @@ impl GroupCommit {
 
     /// Returns once the write is durable, or has failed.
     pub(super) fn commit(&self, write: Write, now: Time) -> Result<()> {
+        let _span = tracing::info_span!("append.commit").entered();
         let (reply, outcome) = sync_channel(1);
         let mut queue = self.queue.lock();
         queue.writes.push(write);
@@ -142,6 +143,7 @@ impl GroupCommit {
         if writes.iter().all(|write| write.chunks.is_empty()) {
             return Ok(written);
         }
+        let _span = tracing::info_span!("append.write").entered();
         let objects = &self.storage.objects;
         let mut object = BlockWriter::create(objects, objects.batch_path(name))?;
         for write in writes {

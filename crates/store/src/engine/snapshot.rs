@@ -67,6 +67,7 @@ impl Engine {
         tenant: &Tenant,
         work: impl FnOnce(&dyn Transaction, &OpenRuns) -> Result<()>,
     ) -> Result<Snapshot> {
+        let _span = tracing::info_span!("snapshot").entered();
         let mut snapshot = Snapshot {
             superseded: Vec::new(),
             has_interrupts: false,

@@ -57,6 +57,7 @@ impl Engine {
     }
 
     fn take_watch_step(&self, tenant: &Tenant, scope: SettleScope, now: Time) -> Result<()> {
+        let _span = tracing::info_span!("watch").entered();
         let catalog = &self.storage.catalog;
         if !catalog.read(|tx| self.settings.watch().is_saved(tx))? {
             self.settings.reload()?;

@@ -83,6 +83,7 @@ impl ColdTier {
         tenant: &Tenant,
         now: Time,
     ) -> Result<()> {
+        let _span = tracing::info_span!("cold").entered();
         let hot_segments = self
             .storage
             .catalog

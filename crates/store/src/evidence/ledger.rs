@@ -108,6 +108,7 @@ impl Ledger {
             .catalog
             .read(|tx| catalog::ledger::has_waiting_entries(tx, tenant))?
         {
+            let _span = tracing::info_span!("ledger").entered();
             self.sync(tenant)?;
         }
         Ok(())

@@ -20,6 +20,7 @@ pub(crate) struct MaintenanceLock<'a> {
 
 impl<'a> MaintenanceLock<'a> {
     pub(super) fn acquire(mutex: &'a Mutex<()>, catalog: &Arc<dyn Catalog>) -> Result<Self> {
+        let _span = tracing::info_span!("maintenance.wait").entered();
         let guard = mutex.lock();
         let lease = catalog.clone().claim(Job::Maintenance)?;
         Ok(Self {

@@ -12,6 +12,7 @@ mod sandbox;
 pub(crate) mod services;
 mod starting;
 pub(crate) mod suite;
+mod watch;
 
 use std::time::{Duration, Instant};
 

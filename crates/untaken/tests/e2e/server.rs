@@ -6,7 +6,9 @@ mod key_rotation;
 mod link;
 mod metrics;
 mod pages;
+mod timing;
 mod tls;
+pub(crate) mod watch;
 
 use untaken_testkit::spans::{calls, request};
 

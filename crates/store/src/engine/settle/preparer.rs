@@ -33,6 +33,7 @@ impl Preparer<'_> {
         &'p self,
         runs: &'p [PendingRun],
     ) -> Result<(PreparedSegment<'p>, FirstError)> {
+        let _span = tracing::info_span!("settle.prepare").entered();
         let Self { engine, tenant, .. } = *self;
         let catalog = &engine.storage.catalog;
         let stored = catalog.read(|tx| StoredRun::load_each(tx, tenant, runs))?;
@@ -59,6 +60,8 @@ impl Preparer<'_> {
                 _ => Ok(()),
             }
         })?;
+
+        let _span = tracing::info_span!("settle.write").entered();
         Ok((segment.finish()?, unreadable))
     }
 }

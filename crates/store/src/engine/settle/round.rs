@@ -152,6 +152,7 @@ impl Round<'_> {
         if runs.is_empty() {
             return Ok(true);
         }
+        let _span = tracing::info_span!("settle", runs = runs.len()).entered();
         let engine = self.engine;
         let mut fence = None;
         if self.lock.is_none() {

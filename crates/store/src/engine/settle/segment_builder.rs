@@ -222,6 +222,7 @@ impl PreparedSegment<'_> {
         mut self,
         check: impl FnOnce(&dyn Transaction) -> Result<()>,
     ) -> Result<u64> {
+        let _span = tracing::info_span!("settle.commit").entered();
         let storage = &self.engine.storage;
         let consumed: Volume = self.changes.consumed.iter().map(|run| run.volume()).sum();
 

@@ -17,8 +17,7 @@ pub(crate) const NO_HOT: &str = "[retention]\nhot = '0s'";
 const CONFIG_FILE: &str = "data/untaken.toml";
 
 /// A fleet keeps any section that a configuration omits, so the default ones are spelt out.
-const DEFAULT_SECTIONS: &str =
-    "pin = []\ndialect = []\n[actions]\n[privacy]\n[prices]\n[sampling]\n[retention]\n[ledger]\n";
+const DEFAULT_SECTIONS: &str = "pin = []\ndialect = []\n[actions]\n[privacy]\n[prices]\n[sampling]\n[retention]\n[ledger]\n[watch]\n";
 
 /// A temporary folder whose `data` subfolder is the data folder of every command run on it.
 pub(crate) struct Folder {
