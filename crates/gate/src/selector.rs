@@ -3,6 +3,7 @@
 
 mod finding;
 mod inputs;
+mod overview;
 mod score;
 
 use std::cell::OnceCell;

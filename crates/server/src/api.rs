@@ -5,6 +5,7 @@
 
 mod handlers;
 mod import;
+mod progress;
 mod route;
 mod search;
 mod sql;
@@ -23,6 +24,7 @@ use untaken_service::{Caller, Failure, FailureKind, Service};
 use untaken_store::Scope;
 
 pub use self::import::{IMPORT_BATCH, IMPORT_RULES};
+pub use self::progress::{PROGRESS_LINES, ProgressLine};
 pub(crate) use self::route::{Input, Route, SchemaFn};
 pub use self::sql::ARROW_STREAM;
 pub(crate) use self::table::all_routes;

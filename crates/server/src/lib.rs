@@ -50,7 +50,8 @@ use self::access::Secrets;
 pub use self::access::{TENANT_HEADER, link_secret};
 use self::admission::Admission;
 pub use self::api::{
-    ARROW_STREAM, Endpoint, IMPORT_BATCH, IMPORT_RULES, find_endpoint, guarded_routes,
+    ARROW_STREAM, Endpoint, IMPORT_BATCH, IMPORT_RULES, PROGRESS_LINES, ProgressLine,
+    find_endpoint, guarded_routes,
 };
 pub use self::forward::{ForwardConfig, Forwarder};
 use self::listener::ConnectionContext;

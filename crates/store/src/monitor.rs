@@ -1,5 +1,6 @@
 //! Lets whoever waits for a long read see how far it is, and stop it.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -9,13 +10,10 @@ use crate::error::{Error, Result};
 
 /// Its clones share their state.
 #[derive(Clone, Default)]
-pub struct ScanMonitor(Arc<State>);
-
-#[derive(Default)]
-struct State {
-    is_cancelled: AtomicBool,
-    done: AtomicU64,
-    total: AtomicU64,
+pub struct ScanMonitor {
+    is_cancelled: Arc<AtomicBool>,
+    done: Arc<AtomicU64>,
+    total: Arc<AtomicU64>,
 }
 
 /// How much of its work a read has done. The unit is the read's own, so only the share has a meaning.
@@ -29,29 +27,45 @@ pub struct ScanProgress {
 impl ScanMonitor {
     /// The read then fails with [`Error::Cancelled`].
     pub fn cancel(&self) {
-        self.0.is_cancelled.store(true, Ordering::Relaxed);
+        self.is_cancelled.store(true, Ordering::Relaxed);
     }
 
     pub fn progress(&self) -> ScanProgress {
         ScanProgress {
-            done: self.0.done.load(Ordering::Relaxed),
-            total: self.0.total.load(Ordering::Relaxed),
+            done: self.done.load(Ordering::Relaxed),
+            total: self.total.load(Ordering::Relaxed),
         }
     }
 
     /// Fails if the read has been cancelled.
     pub fn check(&self) -> Result<()> {
-        if self.0.is_cancelled.load(Ordering::Relaxed) {
+        if self.is_cancelled.load(Ordering::Relaxed) {
             return Err(Error::Cancelled);
         }
         Ok(())
     }
 
+    /// `Break` if the read has been cancelled.
+    pub(crate) fn flow(&self) -> ControlFlow<()> {
+        match self.check() {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(_cancelled) => ControlFlow::Break(()),
+        }
+    }
+
+    /// A monitor that is cancelled with this one, and whose progress nobody sees.
+    pub(crate) fn without_progress(&self) -> Self {
+        Self {
+            is_cancelled: self.is_cancelled.clone(),
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn add_total(&self, work: u64) {
-        self.0.total.fetch_add(work, Ordering::Relaxed);
+        self.total.fetch_add(work, Ordering::Relaxed);
     }
 
     pub(crate) fn add_done(&self, work: u64) {
-        self.0.done.fetch_add(work, Ordering::Relaxed);
+        self.done.fetch_add(work, Ordering::Relaxed);
     }
 }

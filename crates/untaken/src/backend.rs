@@ -1,6 +1,7 @@
 //! Where a command's operations run: in this process, or on the server that holds the store.
 
 use std::io;
+use std::pin::pin;
 
 use futures::StreamExt;
 use tokio::runtime::Runtime;
@@ -10,9 +11,11 @@ use untaken_reports::search::{FoundRun, SearchProgress};
 use untaken_service::{
     ImportReport, JsonOperation, RowStream, SearchEvent, SearchText, Service, SqlStream,
 };
-use untaken_store::{Options, SettleScope};
+use untaken_store::{Options, ScanMonitor, SettleScope};
+use untaken_wording::pluralize;
 
 use crate::error::{CliError, Result};
+use crate::progress::{ProgressDisplay, REFRESH_INTERVAL};
 use crate::remote::Remote;
 use crate::rows::Rows;
 
@@ -49,7 +52,9 @@ impl Backend {
 
     pub(crate) fn execute<O: JsonOperation>(&self, operation: O) -> Result<O::Response> {
         match self {
-            Self::Local(service, runtime) => Ok(runtime.block_on(service.execute(operation))?),
+            Self::Local(service, runtime) => {
+                runtime.block_on(execute_with_progress(service, operation))
+            }
             Self::Remote(remote, _) => remote.execute(&operation),
         }
     }
@@ -76,14 +81,18 @@ impl Backend {
         search: SearchText,
         mut visit: impl FnMut(&FoundRun) -> io::Result<()>,
     ) -> Result<io::Result<SearchProgress>> {
+        let mut display = ProgressDisplay::new();
         for event in self.search_events(search)? {
             match event? {
                 SearchEvent::Found(found) => {
+                    display.clear();
                     if let Err(error) = visit(&found) {
                         return Ok(Err(error));
                     }
                 }
-                SearchEvent::Progress(_) => {}
+                SearchEvent::Progress(progress) => {
+                    display.show_text(format!("Searched {}", pluralize(progress.searched, "run")));
+                }
                 SearchEvent::End(progress) => return Ok(Ok(progress)),
                 SearchEvent::Failed(failure) => return Err(failure.into()),
             }
@@ -147,6 +156,22 @@ impl Backend {
             service.revise()?;
         }
         Ok(())
+    }
+}
+
+async fn execute_with_progress<O: JsonOperation>(
+    service: &Service,
+    operation: O,
+) -> Result<O::Response> {
+    let monitor = ScanMonitor::default();
+    let service = service.with_monitor(monitor.clone());
+    let mut execution = pin!(service.execute(operation));
+    let mut display = ProgressDisplay::new();
+    loop {
+        match tokio::time::timeout(REFRESH_INTERVAL, &mut execution).await {
+            Ok(response) => return Ok(response?),
+            Err(_elapsed) => display.show_share(monitor.progress()),
+        }
     }
 }
 

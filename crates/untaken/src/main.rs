@@ -11,6 +11,7 @@ mod experiment;
 mod flags;
 mod location;
 mod output;
+mod progress;
 mod remote;
 mod rows;
 mod selection;

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use untaken_assembly::RuleSections;
 use untaken_model::Tenant;
 use untaken_server::{
-    ARROW_STREAM, IMPORT_BATCH, IMPORT_RULES, TENANT_HEADER, client_tls, find_endpoint,
+    ARROW_STREAM, IMPORT_BATCH, IMPORT_RULES, PROGRESS_LINES, ProgressLine, TENANT_HEADER,
+    client_tls, find_endpoint,
 };
 use untaken_service::{
     Failure, FailureKind, ImportReport, JsonOperation, SearchEvent, SearchText, Statement,
@@ -23,6 +24,7 @@ use ureq::middleware::MiddlewareNext;
 use ureq::{Agent, Body, BodyReader, SendBody};
 
 use crate::error::{CliError, Result};
+use crate::progress::{self, ProgressDisplay};
 use crate::rows::Rows;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -87,14 +89,32 @@ impl Remote {
                 O::NAME
             )));
         };
-        let sent = if endpoint.method == Method::GET {
-            self.get(endpoint.path, json!(operation))
-        } else {
-            self.agent
-                .post(self.url_of(endpoint.path))
-                .send_json(operation)
-        };
+        if endpoint.method == Method::GET {
+            return self.read_json(self.get(endpoint.path, json!(operation)));
+        }
+        let mut request = self.agent.post(self.url_of(endpoint.path));
+        if progress::is_shown() {
+            request = request.header(header::ACCEPT, PROGRESS_LINES);
+        }
+        let sent = request.send_json(operation);
+        // A refusal, and an older server's answer, are plain JSON.
+        if sent.as_ref().is_ok_and(has_progress_lines) {
+            return self.read_progress_lines(sent);
+        }
         self.read_json(sent)
+    }
+
+    fn read_progress_lines<T: DeserializeOwned>(&self, sent: SendResult) -> Result<T> {
+        let mut display = ProgressDisplay::new();
+        let body = self.success_body(sent)?;
+        for line in serde_json::Deserializer::from_reader(body).into_iter() {
+            match line.map_err(|error| self.unreadable(error))? {
+                ProgressLine::Progress(progress) => display.show_share(progress),
+                ProgressLine::Done(response) => return Ok(response),
+                ProgressLine::Failed(failure) => return Err(failure.into()),
+            }
+        }
+        Err(self.unreadable("it was cut short"))
     }
 
     /// Puts each field of `operation` where the path names it, or else in the query string.
@@ -241,6 +261,11 @@ impl Iterator for RemoteBatches<'_> {
         };
         Some(Err(error))
     }
+}
+
+fn has_progress_lines(response: &Response<Body>) -> bool {
+    let media_type = response.headers().get(header::CONTENT_TYPE);
+    media_type.is_some_and(|media_type| media_type == PROGRESS_LINES)
 }
 
 /// Adds `http://` if there is no scheme, and removes any slash at the end.

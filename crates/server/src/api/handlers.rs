@@ -5,7 +5,7 @@
 
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::extract::{Path, Query};
-use axum::http::Uri;
+use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use bytes::Bytes;
@@ -22,6 +22,7 @@ use untaken_service::{
     ListWorkflows, Operation, Service,
 };
 
+use super::progress;
 use crate::failure::HttpFailure;
 
 type ApiResult = Result<Response, HttpFailure>;
@@ -40,6 +41,7 @@ where
 pub(super) async fn execute_body<O>(
     Extension(service): Extension<Service>,
     uri: Uri,
+    headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> ApiResult
 where
@@ -47,6 +49,9 @@ where
 {
     refuse_url_parameters(&uri)?;
     let operation: O = parse_json_body(body)?;
+    if progress::is_wanted(&headers) {
+        return Ok(progress::respond(&service, operation));
+    }
     respond(&service, operation).await
 }
 

@@ -52,7 +52,7 @@ impl CohortRequest {
         let engine = &service.store.engine;
         engine.scan(
             &service.tenant,
-            &service.scan_options(),
+            &matcher.scan_options(),
             |mut run, arrived_at| {
                 if !run.overview.is_agent {
                     return ControlFlow::Continue(());
@@ -63,7 +63,7 @@ impl CohortRequest {
                     let is_in_b = matcher.matches(cohort_b, &run, arrived_at);
                     comparison.add(&run, [is_in_a, is_in_b]);
                 }
-                ControlFlow::Continue(())
+                matcher.flow()
             },
         )?;
         matcher.finish()?;

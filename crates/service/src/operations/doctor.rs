@@ -1,12 +1,11 @@
 //! Finding what the stored runs could not tell in an incident.
 
-use std::ops::ControlFlow;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use untaken_model::Mentions;
 use untaken_reports::doctor::{Doctor, DoctorReport};
 use untaken_retention::{PendingChanges, RecordCounts};
-use untaken_store::{OpenMode, Scope};
+use untaken_store::{OpenMode, Projection, ScanOptions, Scope};
 
 use super::selection::{ExpressionNeeds, RunMatcher, RunSelection};
 use crate::{Failure, Operation, Service, now};
@@ -48,16 +47,19 @@ impl DoctorRequest {
         let needs = ExpressionNeeds::default();
         let mut matcher = RunMatcher::new(service, Self::NAME, selection, needs)?;
 
+        let options = ScanOptions {
+            filter: matcher.overview_filter(),
+            projection: Projection::everything().without_table::<Mentions>(),
+            ..service.scan_options()
+        };
         let mut doctor = Doctor::default();
-        store
-            .engine
-            .scan(tenant, &service.scan_options(), |mut run, arrived_at| {
-                matcher.prepare(&mut run);
-                if matcher.is_selected(&run, arrived_at) {
-                    doctor.add(&run);
-                }
-                ControlFlow::Continue(())
-            })?;
+        store.engine.scan(tenant, &options, |mut run, arrived_at| {
+            matcher.prepare(&mut run);
+            if matcher.is_selected(&run, arrived_at) {
+                doctor.add(&run);
+            }
+            matcher.flow()
+        })?;
 
         let config = store.settings.retention();
         let sampling_review =

@@ -1,15 +1,16 @@
 //! Checking the stored runs against rules.
 
-use std::ops::ControlFlow;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_gate::{Gate, GateReport, Rule};
 use untaken_model::Completeness;
-use untaken_store::{OpenMode, Scope};
+use untaken_store::{OpenMode, Scope, Snapshot};
 
 use super::selection::{ExpressionNeeds, RunMatcher, RunSelection, require_sampling_weights};
 use crate::{Failure, Operation, Service};
+
+/// How much memory the runs may take that wait for the other turns of their sessions.
+const MAX_WAITING_BYTES: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -43,14 +44,16 @@ impl GateRequest {
 
         let mut gate = gate.grouped_by(matcher.unit.clone());
         gate.note_resolved_pseudonyms();
+        // What has been sampled out is looked up after this, so that nothing goes unnoticed in between.
+        let snapshot = service.store.engine.snapshot(&service.tenant)?;
         let records = service.store.engine.record_counts(&service.tenant)?;
         if records.sampled_out > 0 {
             gate.note_sampling();
         }
         if gate.needs_earlier_turns() {
-            check_sessions(service, &mut gate, &mut matcher)?;
+            check_sessions(service, &snapshot, &mut gate, &mut matcher)?;
         } else {
-            check_runs(service, &mut gate, &mut matcher)?;
+            check_runs(&snapshot, &mut gate, &mut matcher)?;
         }
 
         let report = gate.finish(None);
@@ -64,35 +67,30 @@ impl GateRequest {
 
 /// Checks each selected run as a session of its own.
 fn check_runs(
-    service: &Service,
+    snapshot: &Snapshot,
     gate: &mut Gate,
     matcher: &mut RunMatcher<'_>,
 ) -> Result<(), Failure> {
-    let engine = &service.store.engine;
-    engine.scan(
-        &service.tenant,
-        &service.scan_options(),
-        |mut run, arrived_at| {
-            gate.begin_session();
-            matcher.prepare(&mut run);
-            if matcher.is_selected(&run, arrived_at) && run.overview.is_agent {
-                gate.check(&run, &Completeness::of(&run), None);
-            }
-            ControlFlow::Continue(())
-        },
-    )?;
+    snapshot.scan(&matcher.scan_options(), |mut run, arrived_at| {
+        gate.begin_session();
+        matcher.prepare(&mut run);
+        if matcher.is_selected(&run, arrived_at) && run.overview.is_agent {
+            gate.check(&run, &Completeness::of(&run), None);
+        }
+        matcher.flow()
+    })?;
     Ok(())
 }
 
 /// Goes through each session in order. A turn that is not selected still counts as an earlier turn.
 fn check_sessions(
     service: &Service,
+    snapshot: &Snapshot,
     gate: &mut Gate,
     matcher: &mut RunMatcher<'_>,
 ) -> Result<(), Failure> {
-    let engine = &service.store.engine;
-    let missing_turns = engine.missing_turns(&service.tenant)?;
-    engine.visit_sessions(&service.tenant, &service.scan_options(), |turn| {
+    let missing_turns = service.store.engine.missing_turns(&service.tenant)?;
+    snapshot.visit_sessions(&matcher.scan_options(), MAX_WAITING_BYTES, |turn| {
         let mut run = turn.run;
         if turn.is_first {
             gate.begin_session();
@@ -106,6 +104,7 @@ fn check_sessions(
         } else {
             gate.note_earlier_turn(&run);
         }
+        matcher.flow()
     })?;
     Ok(())
 }

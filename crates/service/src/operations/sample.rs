@@ -1,7 +1,5 @@
 //! Taking a random sample of the runs that a selection picks.
 
-use std::ops::ControlFlow;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_stats::{RunSample, RunSampler};
@@ -41,13 +39,13 @@ impl SampleRuns {
         let engine = &service.store.engine;
         engine.scan(
             &service.tenant,
-            &service.scan_options(),
+            &matcher.scan_options(),
             |mut run, arrived_at| {
                 matcher.prepare(&mut run);
                 if run.overview.is_agent && matcher.is_selected(&run, arrived_at) {
                     sampler.add(&run, &matcher.unit);
                 }
-                ControlFlow::Continue(())
+                matcher.flow()
             },
         )?;
         matcher.finish()?;

@@ -1,13 +1,17 @@
 //! Selecting runs during a scan of the whole tenant, as the gate, cohorts and the doctor do. A scan
 //! runs beside the store, and only its report travels.
 
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_assembly::ActionRules;
 use untaken_findings::FindingId;
 use untaken_gate::{Pseudonyms, Selector};
-use untaken_model::{Run, Time};
+use untaken_model::{Mentions, Run, Seal, Span, Time};
 use untaken_stats::Unit;
+use untaken_store::{OverviewFilter, Projection, ScanOptions};
 
 use super::findings::whole_finding_id;
 use crate::{Failure, Service, now};
@@ -37,13 +41,13 @@ pub(super) struct ExpressionNeeds<'t> {
 
 /// Applies a [`RunSelection`] to the runs of one scan.
 ///
-/// A scan cannot be stopped, so the first failure is kept for [`Self::finish`]. No selector matches
-/// after that.
+/// The first failure is kept for [`Self::finish`]. No selector matches after that, and
+/// [`Self::flow`] ends the scan.
 pub(super) struct RunMatcher<'s> {
     service: &'s Service,
-    selectors: Vec<Selector>,
+    selectors: Arc<[Selector]>,
     actions: Option<ActionRules>,
-    pseudonyms: Pseudonyms,
+    pseudonyms: Arc<Pseudonyms>,
     reveals_names: bool,
     failure: FirstFailure,
     /// What counts once in a rate or a comparison.
@@ -90,13 +94,63 @@ impl<'s> RunMatcher<'s> {
         };
         Ok(Self {
             service,
-            selectors,
+            selectors: selectors.into(),
             actions: selection.actions,
-            pseudonyms,
+            pseudonyms: pseudonyms.into(),
             reveals_names,
             failure: FirstFailure::default(),
             unit,
         })
+    }
+
+    /// Options for a scan that skips the runs whose overview rules them out, and decodes what
+    /// expressions, rules and reports read of the others.
+    pub(super) fn scan_options(&self) -> ScanOptions<'static> {
+        let projection = Projection::everything()
+            .without_table::<Mentions>()
+            .without_table::<Seal>()
+            .without_table::<Span>()
+            // This tells whether a run has a root.
+            .with_columns::<Span>(&["parent_span_id"]);
+        ScanOptions {
+            filter: self.overview_filter(),
+            projection,
+            ..self.service.scan_options()
+        }
+    }
+
+    pub(super) fn overview_filter(&self) -> Option<OverviewFilter<'static>> {
+        let mut tested = Vec::new();
+        let mut columns = Vec::new();
+        for (index, selector) in self.selectors.iter().enumerate() {
+            if let Some(read_columns) = selector.overview_columns() {
+                tested.push(index);
+                columns.extend(read_columns);
+            }
+        }
+        if tested.is_empty() {
+            return None;
+        }
+
+        let selectors = self.selectors.clone();
+        let pseudonyms = self.pseudonyms.clone();
+        let keeps = move |mut run: Run, arrived_at| {
+            pseudonyms.resolve(&mut run);
+            let mut tests = tested.iter().map(|&index| &selectors[index]);
+            tests.all(|selector| selector.may_select_overview(&run, arrived_at))
+        };
+        Some(OverviewFilter {
+            columns,
+            keeps: Box::new(keeps),
+        })
+    }
+
+    /// `Break` once a run could not be prepared or evaluated.
+    pub(super) fn flow(&self) -> ControlFlow<()> {
+        match self.failure.0 {
+            Some(_) => ControlFlow::Break(()),
+            None => ControlFlow::Continue(()),
+        }
     }
 
     /// Makes a stored run ready for expressions: declares effects, resolves the pseudonyms that
@@ -116,7 +170,7 @@ impl<'s> RunMatcher<'s> {
 
     /// Whether a prepared run matches every selector of the selection.
     pub(super) fn is_selected(&mut self, run: &Run, arrived_at: Time) -> bool {
-        for selector in &self.selectors {
+        for selector in self.selectors.iter() {
             if !self.failure.evaluate(selector, run, arrived_at) {
                 return false;
             }

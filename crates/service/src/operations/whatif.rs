@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use untaken_model::{Action, Candidate, Decision};
 use untaken_reports::whatif::{RetrievalLimits, WhatIf, WhatIfReport};
-use untaken_store::{OpenMode, Scope};
+use untaken_store::{OpenMode, OverviewFilter, Projection, ScanOptions, Scope};
 use untaken_vocabulary::policy::Policy;
 
 use crate::{Failure, Operation, Service};
@@ -52,17 +53,26 @@ impl WhatIfRequest {
             ));
         }
 
-        let workflow = self.workflow.as_deref();
+        let filter = self.workflow.as_deref().map(|workflow| OverviewFilter {
+            columns: vec!["workflow"],
+            keeps: Box::new(move |run, _arrived_at| {
+                run.overview.workflow.as_deref() == Some(workflow)
+            }),
+        });
+        let options = ScanOptions {
+            filter,
+            projection: Projection::default()
+                .with_table::<Action>()
+                .with_table::<Decision>()
+                .with_table::<Candidate>(),
+            ..service.scan_options()
+        };
         let mut whatif = WhatIf::new(policy, limits);
-        service
-            .store
-            .engine
-            .scan(&service.tenant, &service.scan_options(), |run, _| {
-                if workflow.is_none() || run.overview.workflow.as_deref() == workflow {
-                    whatif.add(&run);
-                }
-                ControlFlow::Continue(())
-            })?;
+        let engine = &service.store.engine;
+        engine.scan(&service.tenant, &options, |run, _arrived_at| {
+            whatif.add(&run);
+            ControlFlow::Continue(())
+        })?;
         Ok(whatif.finish())
     }
 

@@ -66,9 +66,9 @@ impl Snapshot {
     ) -> Result<()> {
         let monitor = &options.monitor;
         monitor.add_total(self.segments.iter().map(|segment| segment.runs).sum());
-        let mut visit = |run, arrived_at| match monitor.check() {
-            Ok(()) => visit(run, arrived_at),
-            Err(_cancelled) => ControlFlow::Break(()),
+        let mut visit = |run, arrived_at| {
+            monitor.flow()?;
+            visit(run, arrived_at)
         };
         if self.scan_unsettled(options, &mut visit)?.is_continue() {
             self.scan_segments(options, &mut visit)?;

@@ -1,19 +1,23 @@
 //! Reads runs as the turns of their sessions, for rules that look back at earlier turns.
 
+mod plan;
+
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use untaken_model::{Run, RunId, Tenant, Text, Time};
+use untaken_model::{Overview, Run, RunId, Tenant, Text, Time};
 use untaken_privacy::Keys;
 
-use super::{Engine, ScanOptions};
+use self::plan::{Stretch, Turn};
+use super::{Engine, ScanOptions, Snapshot};
 use crate::catalog::tombstones;
 use crate::error::Result;
+use crate::format::{OverviewFilter, Projection};
 use crate::session_key::session_key;
 
-/// How many rows may wait in memory for the other runs of their sessions.
-const MAX_BUFFERED_ROWS: usize = 50_000;
+/// The columns of the overview that [`session_key`] reads.
+const SESSION_COLUMNS: [&str; 2] = ["session", "thread"];
 
 pub struct SessionTurn {
     pub run: Run,
@@ -22,107 +26,170 @@ pub struct SessionTurn {
     pub is_first: bool,
 }
 
-/// The fields are in the order by which turns are sorted.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct TurnId {
-    started_at: Option<Time>,
-    run_id: RunId,
-    arrived_at: Time,
-}
-
-#[derive(Default)]
-struct Session {
-    turns: Vec<TurnId>,
-    /// The turns that the second pass has read so far, each with its arrival.
-    buffered: Vec<(Run, Time)>,
-}
-
-impl Engine {
-    /// Like [`Engine::scan`], with the runs of each session together and in order. This reads
-    /// the store twice, and keeps in memory the id of every run that has a session.
+impl Snapshot {
+    /// Like [`Snapshot::scan`], with the runs of each session together and in order. If the filter
+    /// keeps one run of a session, all of them are visited.
+    ///
+    /// Each run is decoded once. Those that wait for the rest of their sessions take about
+    /// `max_waiting_bytes` at most. Besides that, each run that has a session takes some 60 bytes.
     pub fn visit_sessions(
         &self,
-        tenant: &Tenant,
         options: &ScanOptions<'_>,
-        mut visit: impl FnMut(SessionTurn),
+        max_waiting_bytes: u64,
+        mut visit: impl FnMut(SessionTurn) -> ControlFlow<()>,
     ) -> Result<()> {
-        let keys = self.keyring.get_if_available(tenant)?;
-
-        let snapshot = self.snapshot(tenant)?;
-        let scan = |visit: &mut dyn FnMut(Run, Time)| {
-            snapshot.scan(options, |run, arrived_at| {
-                visit(run, arrived_at);
-                ControlFlow::Continue(())
-            })
-        };
-
-        // The first pass finds out which runs each session has.
-        let mut sessions: HashMap<Text, Session> = HashMap::default();
-        scan(&mut |run, arrived_at| {
-            let Some(key) = session_key(&run, keys.as_deref()) else {
-                visit(SessionTurn {
-                    run,
-                    arrived_at,
-                    is_first: true,
-                });
-                return;
-            };
-            let turn = TurnId {
-                started_at: run.overview.started_at,
-                run_id: run.run_id,
-                arrived_at,
-            };
-            sessions.entry(key).or_default().turns.push(turn);
-        })?;
-        if sessions.is_empty() {
-            return Ok(());
-        }
-
-        // The second pass buffers each session's runs, and visits them when it has them all.
-        let mut buffered_rows = 0;
-        scan(&mut |run, arrived_at| {
-            let Some(key) = session_key(&run, keys.as_deref()) else {
-                return;
-            };
-            let Some(session) = sessions.get_mut(&key) else {
-                return;
-            };
-            let completes_session = session.buffered.len() + 1 == session.turns.len();
-            if !completes_session && buffered_rows > MAX_BUFFERED_ROWS {
-                return;
-            }
-            buffered_rows += count_rows(&run);
-            session.buffered.push((run, arrived_at));
-            if completes_session {
-                let mut turns = std::mem::take(&mut session.buffered);
-                sessions.remove(&key);
-                turns.sort_by_key(|(run, _)| (run.overview.started_at, run.run_id));
-                for (index, (run, arrived_at)) in turns.into_iter().enumerate() {
-                    buffered_rows -= count_rows(&run);
-                    visit(SessionTurn {
-                        run,
-                        arrived_at,
-                        is_first: index == 0,
-                    });
-                }
-            }
-        })?;
-
-        // The sessions that remain did not fit in the buffer. Their runs are read one at a time.
-        for mut session in sessions.into_values() {
-            session.turns.sort_unstable();
-            for (index, turn) in session.turns.into_iter().enumerate() {
-                let run = self.read_run(tenant, turn.run_id)?;
-                visit(SessionTurn {
-                    run,
-                    arrived_at: turn.arrived_at,
-                    is_first: index == 0,
-                });
+        let turns = self.list_turns(options)?;
+        let passes = plan::plan_passes(&turns, max_waiting_bytes);
+        for (index, stretches) in passes.iter().enumerate() {
+            let pass = Pass::new(stretches, index == 0);
+            if pass.run(self, options, &mut visit)?.is_break() {
+                break;
             }
         }
         Ok(())
     }
 
+    /// The sorted turns of the sessions that the filter keeps. This reads only a few columns.
+    fn list_turns(&self, options: &ScanOptions<'_>) -> Result<Vec<Turn>> {
+        let filter = options.filter.as_ref();
+        let listing = ScanOptions {
+            filter: None,
+            projection: Projection::default()
+                .with_columns::<Overview>(&SESSION_COLUMNS)
+                .with_columns::<Overview>(&["started_at", "spans", "actions"])
+                .with_columns::<Overview>(filter.map_or(&[], |filter| &filter.columns)),
+            // This pass is so short that it would only make the progress jump back.
+            monitor: options.monitor.without_progress(),
+        };
+
+        let mut turns = Vec::new();
+        let mut session_numbers: HashMap<Text, u32> = HashMap::default();
+        let mut is_kept = Vec::new();
+        self.scan(&listing, |run, arrived_at| {
+            let Some(key) = session_key(&run, self.keys.as_deref()) else {
+                return ControlFlow::Continue(());
+            };
+            let session = *session_numbers.entry(key).or_insert(is_kept.len() as u32);
+            is_kept.resize(session_numbers.len(), false);
+            turns.push(Turn {
+                session,
+                started_at: run.overview.started_at,
+                run_id: run.run_id,
+                position: turns.len() as u32,
+                bytes: estimate_bytes(&run.overview),
+            });
+            if !is_kept[session as usize] {
+                is_kept[session as usize] =
+                    filter.is_none_or(|filter| (filter.keeps)(run, arrived_at));
+            }
+            ControlFlow::Continue(())
+        })?;
+        turns.retain(|turn| is_kept[turn.session as usize]);
+        turns.sort_unstable();
+        Ok(turns)
+    }
+}
+
+/// One scan, which reads the runs of some stretches.
+struct Pass<'p> {
+    stretches: &'p [Stretch<'p>],
+    /// Each of their runs with the index of its stretch, in the order of the runs' ids.
+    stretch_of_run: Vec<(RunId, u32)>,
+    /// Whether it also reads the runs that have no session.
+    reads_lone_runs: bool,
+}
+
+impl<'p> Pass<'p> {
+    fn new(stretches: &'p [Stretch<'p>], reads_lone_runs: bool) -> Self {
+        let mut stretch_of_run = Vec::new();
+        for (stretch, index) in stretches.iter().zip(0..) {
+            stretch_of_run.extend(stretch.turns.iter().map(|turn| (turn.run_id, index)));
+        }
+        stretch_of_run.sort_unstable();
+        Self {
+            stretches,
+            stretch_of_run,
+            reads_lone_runs,
+        }
+    }
+
+    fn find_stretch(&self, run_id: RunId) -> Option<usize> {
+        let runs = &self.stretch_of_run;
+        let found = runs.binary_search_by_key(&run_id, |&(run_id, _index)| run_id);
+        Some(runs[found.ok()?].1 as usize)
+    }
+
+    fn narrow<'a>(&'a self, options: &'a ScanOptions<'_>) -> ScanOptions<'a> {
+        let filter = options.filter.as_ref();
+        let mut columns = Vec::new();
+        if self.reads_lone_runs {
+            columns.extend(SESSION_COLUMNS);
+            columns.extend(filter.iter().flat_map(|filter| &filter.columns));
+        }
+        let keeps = move |run: Run, arrived_at| {
+            if self.reads_lone_runs && run.overview.thread().is_none() {
+                return filter.is_none_or(|filter| (filter.keeps)(run, arrived_at));
+            }
+            self.find_stretch(run.run_id).is_some()
+        };
+        ScanOptions {
+            filter: Some(OverviewFilter {
+                columns,
+                keeps: Box::new(keeps),
+            }),
+            projection: options
+                .projection
+                .clone()
+                .with_columns::<Overview>(&["started_at"]),
+            monitor: options.monitor.clone(),
+        }
+    }
+
+    fn run(
+        &self,
+        snapshot: &Snapshot,
+        options: &ScanOptions<'_>,
+        visit: &mut impl FnMut(SessionTurn) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>> {
+        let mut waiting: HashMap<usize, Vec<SessionTurn>> = HashMap::default();
+        let mut add_run = |run: Run, arrived_at| {
+            let found = self.find_stretch(run.run_id);
+            let turn = SessionTurn {
+                run,
+                arrived_at,
+                is_first: found.is_none(),
+            };
+            let Some(index) = found else {
+                return visit(turn);
+            };
+            let stretch = &self.stretches[index];
+            let turns = waiting.entry(index).or_default();
+            turns.push(turn);
+            if turns.len() < stretch.turns.len() {
+                return ControlFlow::Continue(());
+            }
+
+            let mut turns = waiting.remove(&index).unwrap_or_default();
+            turns.sort_by_key(|turn| (turn.run.overview.started_at, turn.run.run_id));
+            turns[0].is_first = stretch.starts_session;
+            for turn in turns {
+                options.monitor.flow()?;
+                visit(turn)?;
+            }
+            ControlFlow::Continue(())
+        };
+
+        let mut flow = ControlFlow::Continue(());
+        snapshot.scan(&self.narrow(options), |run, arrived_at| {
+            flow = add_run(run, arrived_at);
+            flow
+        })?;
+        Ok(flow)
+    }
+}
+
+impl Engine {
+    /// Call this after taking a snapshot, so that it has every turn which that lacks.
     pub fn missing_turns(&self, tenant: &Tenant) -> Result<MissingTurns> {
         let mut earliest_start = HashMap::default();
         self.storage.catalog.read(|tx| {
@@ -170,7 +237,10 @@ pub(crate) fn session_tag(run: &Run, keys: &Keys) -> Option<u32> {
     Some(keys.hash(&session) as u32)
 }
 
-/// Counts only the tables that can be large.
-fn count_rows(run: &Run) -> usize {
-    1 + run.spans.len() + run.actions.len() + run.candidates.len() + run.influences.len()
+/// An action comes with rows in several other tables.
+fn estimate_bytes(overview: &Overview) -> u32 {
+    let count = |rows: i64| u32::try_from(rows).unwrap_or(u32::MAX);
+    let spans = count(overview.spans).saturating_mul(400);
+    let actions = count(overview.actions).saturating_mul(1500);
+    spans.saturating_add(actions).saturating_add(1000)
 }

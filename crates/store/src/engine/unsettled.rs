@@ -27,15 +27,6 @@ impl<'p> UnsettledRuns<'p> {
         Self { pending, stored }
     }
 
-    pub(super) fn load(
-        tx: &dyn Transaction,
-        tenant: &Tenant,
-        pending: &'p [PendingRun],
-    ) -> Result<Self> {
-        let stored = StoredRun::load_each(tx, tenant, pending)?;
-        Ok(Self { pending, stored })
-    }
-
     /// Visits each trace's update, or the error that prevents it. No run is in two updates.
     pub(super) fn visit_updates(
         self,

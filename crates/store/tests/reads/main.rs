@@ -5,4 +5,5 @@
 mod during_writes;
 mod open_runs;
 mod scan;
+mod sessions;
 mod test_store;

@@ -16,6 +16,7 @@ use untaken_wording::{format_number, pluralize};
 use crate::backend::Backend;
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
+use crate::progress::ProgressDisplay;
 use crate::rows::Rows;
 use crate::terminal::{format_path, format_table};
 
@@ -87,9 +88,11 @@ impl<'a> TableExporter<'a> {
     fn export_table(&self, table: &str, file_name: &str, format: TableFormat) -> Result<usize> {
         let Rows { schema, batches } = self.backend.sql(&self.select_statement(table))?;
         let row_count = Cell::new(0);
+        let mut display = ProgressDisplay::new();
         let counted_batches = batches.inspect(|batch| {
             if let Ok(batch) = batch {
                 row_count.set(row_count.get() + batch.num_rows());
+                display.show_text(format!("{table}: {}", pluralize(row_count.get(), "row")));
             }
         });
         let rows = Rows {
