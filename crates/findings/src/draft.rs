@@ -63,7 +63,7 @@ pub struct SkippedRun {
 }
 
 impl RuleDraft {
-    fn new(rule: impl ToString) -> Self {
+    pub fn new(rule: impl ToString) -> Self {
         Self {
             rule: Some(rule.to_string()),
             judgment: None,

@@ -87,6 +87,22 @@ impl WatchedRules {
         &self.rules
     }
 
+    /// The `[[rule]]` table of the watched rule that has this name, in TOML.
+    pub fn table_of(&self, name: &str) -> Option<String> {
+        let index = self.rules.iter().position(|rule| rule.name == name)?;
+        let mut tables = Vec::new();
+        for text in &self.file_texts {
+            let file: toml::Table = text.parse().ok()?;
+            tables.extend_from_slice(file.get("rule")?.as_array()?);
+        }
+
+        let mut text = "[[rule]]\n".to_owned();
+        for (key, value) in tables.get(index)?.as_table()? {
+            text += &format!("{key} = {value}\n");
+        }
+        Some(text)
+    }
+
     /// True if a rule of this name is watched, and looks back.
     pub fn looks_back(&self, name: &str) -> bool {
         self.rules

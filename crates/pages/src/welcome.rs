@@ -8,7 +8,7 @@ use crate::page::Page;
 use crate::widgets::error_box;
 
 /// Explains how to send a run to the server at `origin`. The page's script polls the server, and
-/// loads the list of runs when the first run arrives.
+/// loads the page again when the first run arrives.
 ///
 /// `other_traces` is `None` if nothing has ever arrived. Otherwise it is how many traces the hot
 /// tier has, none of which is an agent's run.
@@ -20,7 +20,7 @@ pub fn first_run_page(origin: &str, needs_token: bool, other_traces: Option<i64>
             p.muted role="status" {
                 span.while-online {
                     i.pulse aria-hidden="true" { "● " }
-                    "Listening. This page shows the run when it arrives."
+                    "Listening. This page moves on when a run arrives."
                 }
                 span.while-offline #tail {}
             }

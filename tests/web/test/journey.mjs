@@ -10,7 +10,7 @@ const server = await serve(data);
 after(server.stop);
 
 pageTest("the demo's list leads to the wrong refund, its cause, a diff and a what-if", server, async (page) => {
-  await page.goto("/");
+  await page.goto("/runs");
   await page.getByLabel("Marked").fill("wrong");
   await follow(button(page, "Filter"));
   assert.equal((await listedRuns(page)).length, wrongRuns);

@@ -32,7 +32,8 @@ async function assertRefused(page) {
 
 pageTest("the link signs in by a protected cookie, leaves the address bar, and opens payloads", server, async (page) => {
   await page.goto(server.link);
-  assert.equal(page.url(), `${server.url}/runs`);
+  assert.equal(page.url(), `${server.url}/findings`);
+  await page.goto("/runs");
   assert.deepEqual(await listedRuns(page), [run.id]);
   const cookies = await page.context().cookies();
   assert.deepEqual(cookies.map(({ httpOnly, sameSite }) => ({ httpOnly, sameSite })), [{ httpOnly: true, sameSite: "Lax" }]);

@@ -74,7 +74,7 @@ pageTest("each figure of the overview that counts runs leads to that many", serv
 
 pageTest("an empty store gives way to the list, whose live tail shows a new run with no reload", empty, async (page) => {
   const [first, second] = [refund(), refund()];
-  await page.goto("/");
+  await page.goto("/runs");
   assert.ok((await mainText(page)).includes(`OTEL_EXPORTER_OTLP_ENDPOINT=${empty.url}`));
   await empty.send(first);
   await page.getByTitle(first.id).waitFor();

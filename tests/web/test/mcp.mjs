@@ -36,6 +36,8 @@ field = "expected_latency_ms"
 max = 10000`;
 
 const CASES = {
+  list_findings: [{}, /runs were checked/],
+  explain_runs: [{ selector: "action=issue_refund" }, /noise/],
   find_runs: [{ find: EMAIL, action: "issue_credit" }, new RegExp(`^[^\n]*"${credited.id}"[^\n]*\n?$`)],
   show_run: [{ run: refunded.id }, /query_warehouse.*too slow.*issue_refund.*point of commitment/s],
   diff_runs: [{ a: refunded.id, b: credited.id }, /diverge.*issue_refund.*issue_credit/is],

@@ -15,6 +15,8 @@ const goodBodies = (run) => ({
   gate: { rules: '[[rule]]\naction = "issue_refund"\napproved = true' },
   notes: { run, label: "wrong", score: 0, text: "Too late" },
   "notes/bulk": { notes: [{ run, label: "right" }, { session: "none", score: 1 }] },
+  explain: { selector: "release=1.0" },
+  "gate/draft": { selector: "release=1.0" },
   pin: { run },
   unpin: { run },
   sql: { sql: "SELECT * FROM actions" },

@@ -31,7 +31,9 @@ after(server.stop);
 const [run, other, team] = [markedRun(), markedRun("extra"), delegating("lead", [text.agent])];
 await server.send(run, other, team);
 await server.api("notes", { run: run.id, text: text.note });
+await server.api("notes", { run: other.id, label: "wrong", span_id: other.step });
 await server.api("maintain", {});
+const finding = (await server.api("findings")).find(({ kind }) => kind === "labelled_wrong");
 
 async function assertInert(page, fields) {
   const planted = await page.evaluate(() =>
@@ -45,6 +47,9 @@ async function assertInert(page, fields) {
 const at = (path, fields) => `${path}?${new URLSearchParams(fields)}`;
 const OF_A_RUN = ["workflow", "tool", "candidate", "constraint", "session", "rationale", "note"];
 const PAGES = [
+  ["the findings", "/findings", ["workflow"]],
+  ["a finding", `/findings/${finding.id}`, ["workflow", "tool", "session"]],
+  ["an explanation", at("/explain", { selector: finding.id, workflow: text.workflow }), ["workflow"]],
   ["the list", "/runs", ["workflow", "tool", "session"]],
   ["a filtered list", at("/runs", { workflow: text.workflow, session: text.session }), ["workflow", "session"]],
   ["conversations", "/runs?view=conversations", ["workflow", "session"]],
@@ -73,6 +78,12 @@ pageTest("markup stays text in a selected step and its raw payload", server, asy
   await button(await selectStep(page, text.tool), "Open it").click();
   await page.locator(".payloads").waitFor();
   await assertInert(page, [...OF_A_RUN, "result"]);
+});
+
+pageTest("markup stays text in a drafted gate", server, async (page) => {
+  await page.goto(server.link);
+  await page.goto(at("/gate", { selector: finding.id }));
+  await assertInert(page, ["workflow", "tool"]);
 });
 
 pageTest("markup stays text in a drafted policy, which can be tried", server, async (page) => {

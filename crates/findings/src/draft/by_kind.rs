@@ -20,6 +20,8 @@ const AND_SAME_RECORD: &str = "\n  && other.entities.exists(record, record in ac
 /// Returns `None` for a kind whose runs each need a rule of their own, which
 /// [`super::draft_rule_against`] drafts.
 ///
+/// For a violation of a rule that is still watched, use [`crate::WatchedRules::table_of`] instead.
+///
 /// `examples` are runs of the finding, and `recent` are any runs of its workflow.
 pub fn draft_rule(subject: &Subject, examples: &[Run], recent: &[&Overview]) -> Option<RuleDraft> {
     let name = subject.name.as_str();
@@ -45,8 +47,7 @@ pub fn draft_rule(subject: &Subject, examples: &[Run], recent: &[&Overview]) -> 
              after it with `untaken diff`. To hold the rate, write a rule with `max_rate`.",
         )],
         SignalKind::RuleViolation => vec![RuleDraft::without_rule(format!(
-            "The rule \"{name}\" is yours already. Copy it from the file that the configuration \
-             watches to a rules.toml beside the cases."
+            "The rule \"{name}\" is not watched any more. Put it in a rules.toml beside the cases."
         ))],
         SignalKind::LabelledWrong => return None,
     };

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use untaken_findings::{Day, Finding, FindingState};
-use untaken_model::{Run, SpanId, Time};
+use untaken_model::{Note, Run, SpanId, Time};
 use untaken_reports::ListedRun;
 use untaken_wording::{LabelledRun, format_number, format_time, pluralize};
 
@@ -188,7 +188,7 @@ fn example_row(example: &ExampleRun, all_runs: &QueryParams, viewer: &Viewer) ->
 
     let words = html! {
         @if viewer.may_open_payloads { (first_words_slot(run_id)) }
-        @if let Some(step) = describe_step(example) {
+        @if let Some(step) = describe_step(example).or_else(|| reason_for_label(&example.run)) {
             a.at-step href=(url) title=(step) { (step) }
         }
     };
@@ -197,6 +197,14 @@ fn example_row(example: &ExampleRun, all_runs: &QueryParams, viewer: &Viewer) ->
         overview: example.run.overview.clone(),
     };
     run_row(&listed, &url, words)
+}
+
+/// What the person who marked the run wrong has written.
+fn reason_for_label(run: &Run) -> Option<String> {
+    let says_wrong = |note: &&Note| note.is_current && note.label.as_deref() == Some(Note::WRONG);
+    let run = LabelledRun::new(run).run;
+    let mut notes = run.notes.iter().filter(says_wrong);
+    notes.find_map(|note| note.text.as_deref().map(String::from))
 }
 
 fn describe_step(example: &ExampleRun) -> Option<String> {

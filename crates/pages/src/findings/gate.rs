@@ -53,8 +53,17 @@ fn drafted_rule(draft: &RuleDraft) -> Markup {
         @if let Some(judgment) = &draft.judgment {
             p.notice {
                 b { @if draft.rule.is_some() { "Yours to judge. " } @else { "No rule. " } }
-                (judgment)
+                (with_code_spans(judgment))
             }
+        }
+    }
+}
+
+/// Shows what stands between backticks as code.
+fn with_code_spans(text: &str) -> Markup {
+    html! {
+        @for (index, part) in text.split('`').enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
         }
     }
 }
@@ -71,7 +80,7 @@ fn commands_card(draft: &GateDraft) -> Markup {
                 "untaken gate " (folder) " -- COMMAND\n"
                 "untaken gate " (folder) " --model-url URL"
             }
-            p.muted { "The gate fails until the agent is fixed. Nothing was saved on the server." }
+            p.muted { "A case that breaks its rule fails until the agent is fixed. Nothing was saved on the server." }
         }
     }
 }

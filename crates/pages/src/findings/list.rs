@@ -37,7 +37,7 @@ pub fn list_page(
         header.title {
             h1 { "Findings" }
             (state_links(query, state, &of_workflow))
-            p.facts { "Stated rules look at every run as it settles. No model reads it." }
+            p.facts { "What stated rules have noticed in your runs, the most pressing first. No model reads them." }
         }
         (workflow_links(query, findings))
         @if shown.is_empty() {

@@ -93,6 +93,13 @@ async fn general_rule(
     finding: &Finding,
     examples: &[Run],
 ) -> Result<Option<RuleDraft>, Failure> {
+    let watch = service.store.settings.watch();
+    if finding.subject.kind == SignalKind::RuleViolation
+        && let Some(table) = watch.rules().table_of(&finding.subject.name)
+    {
+        return Ok(Some(RuleDraft::new(table)));
+    }
+
     let mut recent: Vec<ListedRun> = Vec::new();
     if finding.subject.kind == SignalKind::Outlier {
         let filter = RunFilter {

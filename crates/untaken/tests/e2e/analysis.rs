@@ -4,6 +4,7 @@ mod cohorts;
 mod conversations;
 mod diff;
 mod doctor;
+mod findings;
 mod gate;
 mod lists;
 mod note_command;

@@ -23,6 +23,8 @@ struct Demo {
     folder: Folder,
     bad_run_id: String,
     good_run_id: String,
+    /// The finding of the wrong refunds.
+    finding_id: String,
 }
 
 impl Demo {
@@ -31,6 +33,8 @@ impl Demo {
         let introduction = folder.run(&["demo", "--no-serve"]).ok();
         let show_command = Regex::new(r" show (\w+)").unwrap();
         let bad_run_id = show_command.captures(&introduction).unwrap()[1].to_owned();
+        let explain_command = Regex::new(r" --explain (\w+)").unwrap();
+        let finding_id = explain_command.captures(&introduction).unwrap()[1].to_owned();
         let good_run_id = folder
             .rows("SELECT run_id FROM actions WHERE name = 'escalate_to_human' LIMIT 1")
             .remove(0);
@@ -39,6 +43,7 @@ impl Demo {
             folder,
             bad_run_id,
             good_run_id,
+            finding_id,
         }
     }
 
@@ -75,12 +80,13 @@ impl Demo {
     /// Puts real values in the place of a command's placeholders, and the demo's agent after `--`.
     fn fill_in(&self, line: &str) -> String {
         let placeholders = Regex::new(
-            r"\b(RUN|BAD|GOOD|A|B|01JB3|01JB7|93ea|KEY|SHELL)\b|/mnt/|=search_billing:[^']*| -- .*",
+            r"\b(RUN|BAD|GOOD|A|B|01JB3|01JB7|93ea|FINDING|KEY|SHELL)\b|/mnt/|=search_billing:[^']*| -- .*",
         )
         .unwrap();
         let real_value = |placeholder: &Captures| match &placeholder[0] {
             "RUN" | "BAD" | "A" | "01JB3" | "93ea" => self.bad_run_id.as_str(),
             "GOOD" | "B" | "01JB7" => self.good_run_id.as_str(),
+            "FINDING" => self.finding_id.as_str(),
             "KEY" => "data/ledger/default/public-key",
             "SHELL" => "bash",
             "/mnt/" => "",

@@ -43,13 +43,16 @@ fn assert_has_every_kind_of_run(folder: &Folder) {
 }
 
 fn run_suggested_command(command: &str) -> String {
+    run_in_shell(command).ok()
+}
+
+fn run_in_shell(command: &str) -> Output {
     let command = command.replace("--repeats", "--jobs 2 --repeats");
     Output::of(
         Command::new("sh")
             .args(["-c", &command])
             .current_dir(repository("")),
     )
-    .ok()
 }
 
 fn assert_readme_samples_are_in(printed: &str) {
@@ -81,9 +84,30 @@ fn the_demo_holds_every_kind_of_run_and_its_commands_print_what_the_readme_shows
         .copied()
         .map(run_suggested_command)
         .collect();
-    let [story, blame, fresh_rules, stricter_policy, whatif] = &outputs[..] else {
+    let [
+        findings,
+        explanation,
+        story,
+        blame,
+        fresh_rules,
+        stricter_policy,
+        whatif,
+        cases,
+    ] = &outputs[..]
+    else {
         panic!("{introduction}")
     };
+    for title in [
+        "support: runs were labelled wrong",
+        "returns-desk: issue_refund was retried",
+    ] {
+        assert!(findings.contains(title), "{findings}");
+    }
+    let strongest = explanation.lines().find(|line| line.starts_with("1."));
+    assert!(
+        strongest.unwrap_or_default().contains("refund_rules"),
+        "{explanation}"
+    );
     assert!(
         story.contains("no use seen of observation help_article"),
         "{story}"
@@ -95,9 +119,12 @@ fn the_demo_holds_every_kind_of_run_and_its_commands_print_what_the_readme_shows
         assert!(replay.contains("less likely"), "{replay}");
     }
     assert!(whatif.contains("issue_refund is closed"), "{whatif}");
+    assert!(cases.contains("Wrote 5 cases"), "{cases}");
+    let gate = introduction.lines().find(|line| line.contains(" gate "));
+    run_in_shell(gate.unwrap()).prints(1, "issue_refund is not called for this request");
 
     // The experiments are noted on the run, and add no runs of their own.
-    assert!(run_suggested_command(commands[0]).contains("cause      support/refund_rules#1"));
+    assert!(run_suggested_command(commands[2]).contains("cause      support/refund_rules#1"));
     assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["336"]);
 
     assert_readme_samples_are_in(&(outputs.concat() + &introduction));
@@ -151,11 +178,14 @@ fn assert_commands_with_its_model_work(demo: &ServingDemo) {
     let commands = demo
         .printed
         .iter()
-        .filter(|line| line.contains("--model-url"));
+        .skip_while(|line| !line.starts_with("A returns desk"))
+        .filter(|line| line.contains("--model-url") || line.contains(" findings --"));
     let outputs: Vec<String> = commands.map(|line| run_suggested_command(line)).collect();
-    let [blame, envelope, history] = &outputs[..] else {
+    let [explanation, blame, envelope, history, _cases, gate] = &outputs[..] else {
         panic!("{:?}", demo.printed)
     };
+    assert!(explanation.contains("faq-2019.md"), "{explanation}");
+    assert!(gate.contains("Passed"), "{gate}");
     let cause = "The cause is one retrieved document, faq-2019.md";
     assert!(blame.starts_with(cause), "{blame}");
     assert!(envelope.contains("issue_refund, as recorded"), "{envelope}");

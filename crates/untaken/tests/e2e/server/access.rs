@@ -1,6 +1,7 @@
 //! What a token allows: its tenants and its scopes.
 
 use serde_json::{Value, json};
+use untaken_findings::{FindingId, SignalKind, Subject};
 use untaken_store::Scope;
 use untaken_testkit::spans::{Span, attributes, calls, run_id};
 
@@ -11,15 +12,37 @@ use crate::harness::{
 };
 
 /// Calls an API route with a token. Where the route names a run, it is the example run.
+/// The finding of [`ACME`] once its example run has been labelled wrong.
+fn wrong_runs_finding() -> FindingId {
+    let subject = Subject {
+        kind: SignalKind::LabelledWrong,
+        name: "review".into(),
+        detail: None,
+    };
+    FindingId::new(&ACME.parse().unwrap(), Some("support"), &subject)
+}
+
 fn call_route(server: &Server, token: &str, route: &str, body: &Value) -> Reply {
     let path = format!("/api/v1/{route}")
+        .replace(
+            "findings/{id}",
+            &format!("findings/{}", wrong_runs_finding()),
+        )
         .replace("{id}", REFUND)
         .replace("{other}", REFUND);
     let bearer = format!("Bearer {token}");
     let authorization = ("authorization", bearer.as_str());
 
     let is_get = route.starts_with("runs")
-        || ["conversations", "totals", "workflows", "overview"].contains(&route);
+        || route.starts_with("findings")
+        || [
+            "checked-runs",
+            "conversations",
+            "totals",
+            "workflows",
+            "overview",
+        ]
+        .contains(&route);
     if is_get {
         server.get_with(&path, &[authorization])
     } else {
@@ -39,6 +62,11 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
             .collect(),
         "whatif" => vec![json!({ "policy": POLICY })],
         "gate" => vec![json!({ "rules": "[[rule]]\nnever = '*'" })],
+        "explain" | "gate/draft" => vec![
+            json!({ "selector": "labels=wrong" }),
+            json!({ "selector": wrong_runs_finding() }),
+        ],
+        "finding-state" => vec![json!({ "id": wrong_runs_finding(), "state": "dismissed" })],
         "sample" => vec![json!({})],
         "diff" => vec![json!({ "cohorts": ["status=success", "status=failed"] })],
         "notes" => vec![json!({ "run": REFUND, "label": "wrong" })],
@@ -69,6 +97,9 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
         | "runs/{id}/fixture"
         | "runs/{id}/diff/{other}"
         | "conversations"
+        | "findings"
+        | "findings/{id}"
+        | "checked-runs"
         | "totals"
         | "workflows"
         | "overview"
@@ -94,13 +125,14 @@ fn token_ids(folder: &Folder) -> Vec<String> {
         .collect()
 }
 
-/// The example run and the retention status of [`ACME`], as the commands print them.
+/// The example run, the findings and the retention status of [`ACME`], as the commands print them.
 fn describe_acme(folder: &Folder) -> String {
     let run = folder.run(&["show", REFUND, "--tenant", ACME]).ok();
     let retention = folder
         .run(&["doctor", "--retention", "--tenant", ACME])
         .ok();
-    run + &retention
+    let findings = folder.run(&["findings", "--tenant", ACME]).ok();
+    run + &retention + &findings
 }
 
 #[track_caller]
@@ -121,6 +153,9 @@ fn on_every_route_and_table_a_token_has_only_its_tenant_and_its_scopes() {
         sender,
         rival,
     } = TwoTenants::new();
+    folder
+        .run(&["note", REFUND, "--label", "wrong", "--tenant", ACME])
+        .ok();
     folder.run(&["pin", REFUND, "--tenant", ACME]).ok();
     let reader_id = token_ids(&folder).remove(0);
     let server = folder.serve();

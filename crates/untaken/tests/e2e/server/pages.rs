@@ -21,6 +21,8 @@ fn page_paths() -> Vec<String> {
         format!("/runs/{REFUND}/steps/d85099095aa30016"),
         format!("/compare?a={REFUND}&b={REFUND}"),
         format!("/compare/export?a={REFUND}&b={REFUND}"),
+        "/findings".into(),
+        "/explain?selector=status%3Dsuccess".into(),
         "/runs".into(),
         "/overview".into(),
         "/whatif".into(),
@@ -135,9 +137,9 @@ fn signing_in_redirects_only_within_the_server() {
     let server = folder.serve();
     for (next, expected) in [
         ("/sql%3Fq%3D1", "/sql?q=1"),
-        ("//other.example", "/runs"),
-        ("/%5Cother.example", "/runs"),
-        ("/a%0D%0Ab", "/runs"),
+        ("//other.example", "/findings"),
+        ("/%5Cother.example", "/findings"),
+        ("/a%0D%0Ab", "/findings"),
     ] {
         assert_eq!(sign_in(&server, &reader, next).header("location"), expected);
     }
@@ -182,6 +184,14 @@ fn a_cookie_has_only_its_tokens_tenant_and_scopes() {
         assert_hidden(&rivals_page, &["issue_refund", "query_warehouse", "acme"]);
     }
 
+    server
+        .post("/findings/0/state", &[FORM, reader], "state=dismissed")
+        .says(403, "lacks the scope");
+    for path in ["/gate?selector=0", "/gate/cases.tar?selector=0"] {
+        server
+            .get_with(path, &[reader])
+            .says(403, "lacks the scope");
+    }
     for form in ["payloads", "notes"] {
         let path = format!("/runs/{REFUND}/{form}");
         server
