@@ -22,6 +22,8 @@ pub struct Explanation {
     pub others: ExplainedGroup,
     /// Which runs those are, such as `the other runs of support`.
     pub compared_with: String,
+    /// True if the selector picks whole sessions, so that the rates count those and not runs.
+    pub counts_sessions: bool,
     /// How many factors and pairs of factors were tested.
     pub tested: u64,
     /// The chance that anything is listed if nothing sets the selected runs apart.
@@ -30,6 +32,17 @@ pub struct Explanation {
     pub limits: Vec<String>,
     /// Those that are beyond noise, the strongest first.
     pub factors: Vec<ExplainedFactor>,
+}
+
+impl Explanation {
+    /// The noun for what the rates count.
+    pub fn counted(&self) -> &'static str {
+        if self.counts_sessions {
+            "session"
+        } else {
+            "run"
+        }
+    }
 }
 
 closed_set! {
@@ -47,7 +60,7 @@ closed_set! {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ExplainedGroup {
-    /// The number of stored runs.
+    /// The number of runs that were compared. A paused run and the run that continues it are one.
     pub runs: u64,
     /// The number of sessions that they are in. A run with no session is one by itself.
     pub sessions: u64,
@@ -59,7 +72,7 @@ pub struct ExplainedFactor {
     /// Names the factor, such as `the document returns_faq.md was retrieved`.
     pub title: String,
     pub kind: FactorKind,
-    /// How common it is in the selected sessions.
+    /// How common it is in the selection.
     pub selected: FactorRate,
     /// How common it is in the others.
     pub others: FactorRate,
@@ -70,26 +83,48 @@ pub struct ExplainedFactor {
     pub examples: Vec<RunId>,
     /// The titles of factors that go with it, and add nothing to it.
     pub folded: Vec<String>,
-    /// The number of sessions whose record cannot tell whether they have it. They are in neither
-    /// rate.
+    /// The number of runs or sessions whose record cannot tell whether they have it. They are in
+    /// neither rate.
     pub unknown: u64,
     /// A shell command that tests it by replay, if there is one.
     pub command: Option<String>,
+    /// The parts of that command.
+    pub test: Option<FactorTest>,
+}
+
+/// An experiment that would show whether a factor changes the outcome.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FactorTest {
+    /// The arguments of `untaken`, without those that name the store and the player.
+    pub arguments: Vec<String>,
+    pub player: TestPlayer,
+}
+
+closed_set! {
+    /// What must play the run again.
+    TestPlayer {
+        /// An endpoint that serves the recorded model.
+        Model = "model",
+        /// The same, for a run that does not say which model it used.
+        UnnamedModel = "unnamed_model",
+        /// The agent's own code.
+        Agent = "agent",
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FactorRate {
-    /// The number of sessions that have the factor.
+    /// The number of runs or sessions that have the factor.
     pub count: u64,
-    /// The number of sessions whose record can tell.
+    /// The number whose record can tell.
     pub of: u64,
-    /// From 0 to 1. It allows for sampling, and for each workflow's part of the selection, so it
+    /// From 0 to 1. It allows for sampling, and for the selection's mix of workflows and turns, so it
     /// can differ from `count / of`.
     pub share: f64,
 }
 
 closed_set! {
-    /// What a factor is about. Of factors that go together, the earliest kind here gives the title.
+    /// What a factor is about.
     FactorKind {
         Document = "document",
         /// A release, or the version of a prompt, a model or a policy.

@@ -19,14 +19,14 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct EndpointConfig {
-    url: String,
+    pub url: String,
     #[serde(default)]
-    api: Api,
+    pub api: Api,
     /// The environment variable that has the key. There is no default, so that one provider's key
     /// cannot reach another.
-    key_env: Option<String>,
+    pub key_env: Option<String>,
     /// The endpoint's name for the recorded model.
-    model: Option<String>,
+    pub model: Option<String>,
     /// For one experiment.
     max_calls: Option<NonZeroU32>,
     /// It is taken only to be refused, because the error for an unknown field would quote the key.

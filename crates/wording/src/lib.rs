@@ -6,6 +6,7 @@ mod candidates;
 mod choices;
 pub mod cohorts;
 pub mod diff;
+pub mod explanation;
 mod facts;
 pub mod findings;
 mod format;

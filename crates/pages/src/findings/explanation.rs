@@ -3,9 +3,10 @@
 use maud::{Markup, html};
 use untaken_findings::Finding;
 use untaken_reports::explanation::{
-    ASSOCIATION_CAVEAT, ExplainedFactor, ExplainedGroup, Explanation, FactorRate, FactorTiming,
+    ASSOCIATION_CAVEAT, ExplainedFactor, Explanation, FactorRate, FactorTiming,
 };
 use untaken_stats::Estimate;
+use untaken_wording::explanation::{describe_comparison, format_percent, format_points};
 use untaken_wording::{format_number, pluralize};
 
 use crate::chart::{interval, meter};
@@ -101,8 +102,8 @@ fn report(explanation: &Explanation, viewer: &Viewer) -> Markup {
     html! {
         section.card #conclusion {
             h2.verdict { (explanation.headline) }
-            @if explanation.selected.runs > 0 && explanation.others.runs > 0 {
-                p.muted { (describe_comparison(explanation)) }
+            @if let Some(comparison) = describe_comparison(explanation) {
+                p.muted { (comparison) }
             }
             @if !explanation.factors.is_empty() { p { (ASSOCIATION_CAVEAT) } }
             ul.lines.muted {
@@ -110,33 +111,18 @@ fn report(explanation: &Explanation, viewer: &Viewer) -> Markup {
             }
         }
         @for (index, factor) in explanation.factors.iter().enumerate() {
-            (factor_card(factor, index == 0, viewer))
+            (factor_card(factor, explanation.counted(), index == 0, viewer))
         }
         @if explanation.factors.is_empty() { (introduction(false)) }
     }
 }
 
-fn describe_comparison(explanation: &Explanation) -> String {
-    format!(
-        "{} against {}: {}. Of {} tested, only those beyond noise are listed. If nothing set these \
-         runs apart, the chance of listing any would be at most {:.0}%.",
-        describe_group(explanation.selected),
-        describe_group(explanation.others),
-        explanation.compared_with,
-        pluralize(explanation.tested, "factor"),
-        explanation.error_rate * 100.0,
-    )
-}
-
-fn describe_group(group: ExplainedGroup) -> String {
-    let runs = pluralize(group.runs, "run");
-    if group.sessions == group.runs {
-        return runs;
-    }
-    format!("{runs} in {}", pluralize(group.sessions, "session"))
-}
-
-fn factor_card(factor: &ExplainedFactor, is_strongest: bool, viewer: &Viewer) -> Markup {
+fn factor_card(
+    factor: &ExplainedFactor,
+    noun: &str,
+    is_strongest: bool,
+    viewer: &Viewer,
+) -> Markup {
     html! {
         section.card.factor {
             header {
@@ -144,13 +130,13 @@ fn factor_card(factor: &ExplainedFactor, is_strongest: bool, viewer: &Viewer) ->
                 div { span.tag { (factor.kind) } " " (timing_badge(factor.timing)) }
             }
             div.rates {
-                (rate("These runs", factor.selected))
-                (rate("The others", factor.others))
+                (rate("These runs", factor.selected, noun))
+                (rate("The others", factor.others, noun))
                 (difference(factor.difference))
             }
             @if factor.unknown > 0 {
                 p.muted {
-                    "The record of " (pluralize(factor.unknown, "session"))
+                    "The record of " (pluralize(factor.unknown, noun))
                     " cannot tell. They are in neither rate."
                 }
             }
@@ -176,38 +162,27 @@ fn timing_badge(timing: FactorTiming) -> Markup {
     }
 }
 
-fn rate(label: &str, rate: FactorRate) -> Markup {
+fn rate(label: &str, rate: FactorRate, noun: &str) -> Markup {
     html! {
         div {
             span.muted { (label) }
             p {
                 b { (format_percent(rate.share)) } " "
-                span.muted { (format_number(rate.count)) " of " (pluralize(rate.of, "session")) }
+                span.muted { (format_number(rate.count)) " of " (pluralize(rate.of, noun)) }
             }
             (meter(rate.share))
         }
     }
 }
 
-/// A rare factor keeps a decimal, so that it does not read as 0%.
-fn format_percent(share: f64) -> String {
-    let percent = share * 100.0;
-    if percent > 0.0 && percent < 1.0 {
-        return format!("{percent:.1}%");
-    }
-    format!("{percent:.0}%")
-}
-
 fn difference(estimate: Estimate) -> Markup {
-    let Estimate { value, low, high } = estimate;
-    let decimals = usize::from(low.abs().min(high.abs()) < 0.01);
-    let points = |share: f64| format!("{:+.decimals$}", share * 100.0);
+    let [value, low, high] = format_points(estimate);
     html! {
         div {
             span.muted { "Difference, with its 95% interval" }
             p {
-                b { (points(value)) } " "
-                span.muted { "points (" (points(low)) " to " (points(high)) ")" }
+                b { (value) } " "
+                span.muted { "points (" (low) " to " (high) ")" }
             }
             (interval(estimate, 1.0, true))
         }

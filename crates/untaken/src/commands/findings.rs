@@ -1,5 +1,6 @@
 //! `untaken findings`: says which runs to look at, what they share, and how to gate against them.
 
+pub(super) mod explain;
 mod gate;
 pub(super) mod text;
 
@@ -13,7 +14,7 @@ use untaken_store::OpenMode;
 use crate::error::{CliError, Result};
 use crate::flags::closed_set_parser;
 use crate::location::StoreLocation;
-use crate::selection::Selection;
+use crate::selection::{Grouping, Selection};
 use crate::terminal::{escape_controls, print_json, stdout};
 
 #[derive(clap::Args)]
@@ -45,6 +46,8 @@ pub(crate) struct Findings {
     reopen: Option<FindingId>,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    grouping: Grouping,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -60,11 +63,10 @@ impl Findings {
     pub(crate) fn run(self) -> Result {
         self.location.update_findings()?;
         if let Some(selector) = &self.explain {
-            let explanation = self.location.execute(untaken_service::ExplainRuns {
-                selector: selector.clone(),
-                runs: self.selection.to_run_selection(&self.location)?,
-            })?;
-            return Ok(print_json(&explanation.factors)?);
+            return self.explain(selector);
+        }
+        if self.grouping.group_by.is_some() {
+            return Err(CliError::usage("--group-by is for --explain"));
         }
         if let Some(selector) = &self.gate {
             return self.make_gate(selector);

@@ -6,6 +6,7 @@ use untaken_service::{ExplainRuns, GetFinding, ListFindings, RunSelection};
 
 use super::arguments::{Explain, FindFindings};
 use crate::backend::Backend;
+use crate::commands::findings::explain::write_explanation;
 use crate::commands::findings::{parse_id, text};
 use crate::error::{CliError, Result};
 
@@ -33,5 +34,5 @@ pub(super) fn explain(backend: &Backend, arguments: Explain, out: &mut impl Writ
             ..RunSelection::default()
         },
     })?;
-    Ok(writeln!(out, "{}", serde_json::json!(explanation))?)
+    Ok(write_explanation(&explanation, out)?)
 }

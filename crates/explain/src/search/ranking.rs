@@ -1,0 +1,224 @@
+//! Puts the leads in order, and keeps those that say something of their own.
+
+use rayon::prelude::*;
+use untaken_reports::explanation::{FactorKind, FactorTiming};
+
+use super::{ERROR_RATE, Lead, Search, needed_evidence};
+use crate::columns::{Cells, Scope};
+use crate::contrast::Contrast;
+use crate::design::Strata;
+use crate::table::Row;
+
+const MAX_LINES: usize = 10;
+/// A factor only leads to the commitment if less than this share of its difference is left among
+/// the rows that made the same commitment.
+const SHARE_LEFT_AT_SAME_POINT: f64 = 1.0 / 3.0;
+/// Length can be told from a factor only if rows of equal length have this share of its variance.
+const MIN_SHARE_AT_SAME_LENGTH: f64 = 0.25;
+/// With this correlation, two factors are as good as one.
+const ALIKE: f64 = 0.8;
+/// With less than this, a factor that adds nothing is dropped, and not named under a line.
+const RELATED: f64 = 0.3;
+
+pub(crate) struct Ranking<'a> {
+    pub(crate) lines: Vec<Line<'a>>,
+    /// The leads that are only as common as is usual for rows of their length.
+    pub(crate) proxies_of_length: Vec<Lead<'a>>,
+}
+
+pub(crate) struct Line<'a> {
+    pub(crate) lead: Lead<'a>,
+    pub(crate) timing: FactorTiming,
+    pub(crate) folded: Vec<Lead<'a>>,
+    tier: Tier,
+}
+
+/// A line is listed before any of a later tier, and is never folded into one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Tier {
+    MayBeCause,
+    Commitment,
+    /// It is on the way to the commitment, right or wrong, or it is what other runs did instead.
+    GoesWithCommitment,
+    Consequence,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn rank(&self, leads: Vec<Lead<'a>>) -> Ranking<'a> {
+        let needed = needed_evidence(leads.len(), ERROR_RATE);
+        let lengths = Lengths::new(self);
+        let (mut proxies_of_length, others): (Vec<_>, Vec<_>) = leads
+            .into_par_iter()
+            .partition(|lead| self.is_proxy_of_length(lead, &lengths, needed));
+        proxies_of_length.sort_by(|left, right| right.evidence.total_cmp(&left.evidence));
+
+        let mut contenders: Vec<_> = others
+            .into_par_iter()
+            .map(|lead| self.place(lead))
+            .collect();
+        contenders.sort_by(|left, right| {
+            let by_evidence = right.lead.evidence.total_cmp(&left.lead.evidence);
+            let by_claims = left.lead.claims.cmp(&right.lead.claims);
+            left.tier.cmp(&right.tier).then(by_evidence).then(by_claims)
+        });
+
+        let mut lines: Vec<Line<'a>> = Vec::new();
+        let mut given_lines = self.design.strata.clone();
+        for contender in contenders {
+            if lines.is_empty() || self.adds_to_lines(&contender.lead, &lines, &given_lines, needed)
+            {
+                if lines.len() == MAX_LINES {
+                    break;
+                }
+                given_lines = split_by(&given_lines, &contender.lead.cells);
+                lines.push(contender);
+            } else {
+                self.fold(contender, &mut lines, needed);
+            }
+        }
+        Ranking {
+            lines,
+            proxies_of_length,
+        }
+    }
+
+    fn place(&self, lead: Lead<'a>) -> Line<'a> {
+        let mut timing = FactorTiming::Before;
+        let mut is_done_instead = false;
+        for claim in &lead.claims {
+            let columns = &self.columns.columns;
+            let column = columns.iter().find(|column| column.claim == *claim);
+            let own_timing = self.timing(claim, column.map_or(&lead.cells, |own| &own.cells));
+            timing = timing.max(own_timing);
+            is_done_instead |= claim.is_missed
+                && self.design.selection_commits
+                && own_timing != FactorTiming::Before;
+        }
+        let tier = match timing {
+            FactorTiming::After => Tier::Consequence,
+            _ if is_done_instead => Tier::GoesWithCommitment,
+            FactorTiming::At => Tier::Commitment,
+            _ if self.only_leads_to_commitment(&lead.cells) => Tier::GoesWithCommitment,
+            FactorTiming::Before | FactorTiming::Unplaced => Tier::MayBeCause,
+        };
+        Line {
+            lead,
+            timing,
+            folded: Vec::new(),
+            tier,
+        }
+    }
+
+    fn only_leads_to_commitment(&self, cells: &Cells) -> bool {
+        let Some(same_point) = &self.design.same_point else {
+            return false;
+        };
+        let left = Contrast::new(self.table, same_point, cells).difference();
+        left < SHARE_LEFT_AT_SAME_POINT * self.contrast(cells).difference()
+    }
+
+    fn is_proxy_of_length(&self, lead: &Lead<'_>, lengths: &Lengths, needed: f64) -> bool {
+        // A version is fixed before the run begins, so it can cause a length but cannot follow one.
+        let mut claims = lead.claims.iter();
+        if claims.all(|claim| claim.factor.kind() == FactorKind::Version) {
+            return false;
+        }
+        let steps = if lead.claims.iter().any(|claim| claim.scope == Scope::SoFar) {
+            &lengths.steps_so_far
+        } else {
+            &lengths.steps
+        };
+        let variance = self.contrast(&lead.cells).variance;
+        [steps, &lengths.session_turns].into_iter().any(|strata| {
+            let contrast = Contrast::new(self.table, strata, &lead.cells);
+            strata.count > self.design.strata.count
+                && contrast.variance >= MIN_SHARE_AT_SAME_LENGTH * variance
+                && contrast.evidence() < needed
+        })
+    }
+
+    /// True if the lead still stands out among rows that are alike in the lines so far. A pair has
+    /// been tested against its own parts already, and together those would always decide it.
+    fn adds_to_lines(
+        &self,
+        lead: &Lead<'_>,
+        lines: &[Line<'_>],
+        given_lines: &Strata,
+        needed: f64,
+    ) -> bool {
+        let evidence = |strata| Contrast::new(self.table, strata, &lead.cells).evidence();
+        if lead.claims.len() == 1 {
+            return evidence(given_lines) >= needed;
+        }
+        let mut strata = self.design.strata.clone();
+        for line in lines {
+            let mut claims = line.lead.claims.iter();
+            if !claims.all(|claim| lead.claims.contains(claim)) {
+                strata = split_by(&strata, &line.lead.cells);
+            }
+        }
+        evidence(&strata) >= needed
+    }
+
+    /// Names the contender under the line that it is most like. If the record cannot tell the two
+    /// apart, the more useful one gives the title.
+    fn fold(&self, mut contender: Line<'a>, lines: &mut [Line<'a>], needed: f64) {
+        let likeness = |line: &Line<'_>| correlation(&line.lead.cells, &contender.lead.cells);
+        let closest = lines
+            .iter_mut()
+            .max_by(|left, right| likeness(left).total_cmp(&likeness(right)));
+        let Some(line) = closest.filter(|line| likeness(line) >= RELATED) else {
+            return;
+        };
+
+        let usefulness = |lead: &Lead<'a>| (lead.claims.len(), lead.claims[0]);
+        if contender.tier == line.tier
+            && usefulness(&contender.lead) < usefulness(&line.lead)
+            && likeness(line) >= ALIKE
+        {
+            let strata = split_by(&self.design.strata, &contender.lead.cells);
+            if Contrast::new(self.table, &strata, &line.lead.cells).evidence() < needed {
+                std::mem::swap(&mut line.lead, &mut contender.lead);
+                line.timing = contender.timing;
+            }
+        }
+        line.folded.push(contender.lead);
+    }
+}
+
+/// The design's strata, divided by each measure of length.
+struct Lengths {
+    steps: Strata,
+    steps_so_far: Strata,
+    session_turns: Strata,
+}
+
+impl Lengths {
+    fn new(search: &Search<'_>) -> Self {
+        let strata = &search.design.strata;
+        let split = |count_of: fn(&Row) -> u32| strata.split_by_count(search.table, count_of);
+        Self {
+            steps: split(|row| row.steps),
+            steps_so_far: split(|row| row.steps_so_far),
+            session_turns: split(|row| row.session_turns),
+        }
+    }
+}
+
+fn split_by(strata: &Strata, cells: &Cells) -> Strata {
+    strata.split(|row| u32::from(cells.known.contains(row)) + u32::from(cells.has.contains(row)))
+}
+
+/// Pearson's correlation, over the rows that can tell both.
+fn correlation(left: &Cells, right: &Cells) -> f64 {
+    let rows = left.known.count_shared(&right.known) as f64;
+    let left_share = left.has.count_shared(&right.known) as f64 / rows;
+    let right_share = right.has.count_shared(&left.known) as f64 / rows;
+    let joint_share = left.has.count_shared(&right.has) as f64 / rows;
+    let variances = left_share * (1.0 - left_share) * right_share * (1.0 - right_share);
+    if variances > 0.0 {
+        (joint_share - left_share * right_share) / variances.sqrt()
+    } else {
+        0.0
+    }
+}
