@@ -75,6 +75,7 @@ CREATE INDEX watched_turns_by_wait ON watched_turns (tenant, waits_since) WHERE 
 CREATE TABLE watch_rechecks (
     tenant TEXT NOT NULL PRIMARY KEY,
     segment BIGINT NOT NULL
+);
 
 CREATE TABLE signal_backlog (tenant TEXT NOT NULL, run_id BYTEA NOT NULL, PRIMARY KEY (tenant, run_id));
 

@@ -84,6 +84,7 @@ CREATE INDEX watched_turns_by_wait ON watched_turns (tenant, waits_since) WHERE 
 CREATE TABLE watch_rechecks (
     tenant TEXT NOT NULL PRIMARY KEY,
     segment INTEGER NOT NULL
+) STRICT;
 
 -- The runs of format version 1 whose signals have yet to be read.
 CREATE TABLE signal_backlog (tenant TEXT NOT NULL, run_id BLOB NOT NULL, PRIMARY KEY (tenant, run_id)) STRICT, WITHOUT ROWID;
