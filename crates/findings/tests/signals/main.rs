@@ -11,4 +11,5 @@ mod ranks;
 mod reference;
 mod repeats;
 mod script;
+mod shifts;
 mod sources;

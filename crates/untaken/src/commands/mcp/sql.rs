@@ -35,7 +35,7 @@ pub(super) fn describe(table_name: Option<&str>) -> Answer {
             lines.push(format!("{}: {}", table.name, table.meaning));
         }
     }
-    lines.push("Each table but `aggregates` also has `run_id`.".into());
+    lines.push("Each table but `aggregates` and `findings` also has `run_id`.".into());
     Ok(lines.join("\n"))
 }
 

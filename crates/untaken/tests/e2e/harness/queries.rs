@@ -5,8 +5,9 @@ use serde_json::Value;
 use super::folder::Folder;
 use super::json::{items, text};
 
-/// The tables that record each version that settled, so that their rows depend on when runs settle.
-pub(crate) const OF_SETTLING: [&str; 2] = ["cold_actions", "ledger"];
+/// The tables whose rows depend on when runs settle. Two record each version that settled, and two lack
+/// the runs that have not.
+pub(crate) const OF_SETTLING: [&str; 4] = ["cold_actions", "ledger", "findings", "signals"];
 
 impl Folder {
     /// Runs a statement and returns each row as a JSON object.

@@ -63,7 +63,12 @@ impl Simulation {
             ControlFlow::Continue(())
         };
         self.store()
-            .stream_table(&self.tenant, &Aggregate::TABLE, self.now, &mut add_batch)
+            .stream_table(
+                &self.tenant,
+                &Aggregate::TABLE,
+                Time(self.now),
+                &mut add_batch,
+            )
             .unwrap();
         totals
     }
