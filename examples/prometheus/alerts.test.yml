@@ -39,6 +39,72 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations: { summary: Spans or log records were rejected. The answer to their sender says why. }
 
+  - name: a run that waits for its root raises nothing, and a record that never settles does
+    interval: 1m
+    input_series:
+      - { series: 'untaken_oldest_pending_record_age_seconds{instance="waiting"}', values: 0+60x10 605x20 }
+      - { series: 'untaken_oldest_pending_record_age_seconds{instance="stuck"}', values: 0+60x30 }
+    alert_rule_test:
+      - alertname: UntakenSettlingLags
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { instance: stuck, severity: critical }
+            exp_annotations: { summary: "A record has waited for over 15 minutes to settle, so findings and metrics are behind." }
+
+  - name: a webhook that catches up raises nothing, and one that takes nothing does
+    interval: 1m
+    input_series:
+      - { series: 'untaken_webhook_unsent{instance="catching-up"}', values: 2000-60x30 }
+      - { series: 'untaken_webhook_unsent{instance="short-outage"}', values: 0x20 3x9 }
+      - { series: 'untaken_webhook_unsent{instance="stuck"}', values: 0 1x29 }
+      - { series: 'untaken_background_failures_total{task="watch"}', values: 0+1x30 }
+    alert_rule_test:
+      - alertname: UntakenWebhookStuck
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { instance: stuck, severity: warning }
+            exp_annotations: { summary: The webhook does not accept findings. The server's log has its answers. }
+      - alertname: UntakenWatchingFails
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { task: watch, severity: warning }
+            exp_annotations: { summary: Runs keep failing to be checked against the watched rules. Check the server's log. }
+
+  - name: an open finding counts if its rank is high, and once for a whole fleet
+    interval: 1m
+    input_series:
+      - { series: 'untaken_findings_open{instance="a",rank="high",kind="rule_violation"}', values: 1x5 }
+      - { series: 'untaken_findings_open{instance="b",rank="high",kind="rule_violation"}', values: 1x5 }
+      - { series: 'untaken_findings_open{instance="a",rank="high",kind="repeated_write"}', values: 0x5 }
+      - { series: 'untaken_findings_open{instance="a",rank="low",kind="loop"}', values: 9x5 }
+    alert_rule_test:
+      - alertname: AgentFindingOpen
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { kind: rule_violation, severity: warning }
+            exp_annotations: { summary: "A finding of high rank is open, of the kind rule_violation." }
+
+  - name: a rule counts once it is broken beyond its rate, or is often undetermined
+    interval: 1m
+    input_series:
+      - { series: 'untaken_rule_max_rate{rule="strict"}', values: 0.05x90 }
+      - { series: 'untaken_rule_checks_total{rule="strict",outcome="broken"}', values: 0+1x90 }
+      - { series: 'untaken_rule_checks_total{rule="strict",outcome="kept"}', values: 0+9x90 }
+      - { series: 'untaken_rule_max_rate{rule="lenient"}', values: 0.2x90 }
+      - { series: 'untaken_rule_checks_total{rule="lenient",outcome="broken"}', values: 0+1x90 }
+      - { series: 'untaken_rule_checks_total{rule="lenient",outcome="undetermined"}', values: 0+9x90 }
+    alert_rule_test:
+      - alertname: AgentBreaksRuleTooOften
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: { rule: strict, severity: warning }
+            exp_annotations: { summary: More runs break the rule "strict" than its max_rate allows. }
+      - alertname: AgentRuleUndetermined
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: { rule: lenient, severity: warning }
+            exp_annotations: { summary: Over 10% of runs cannot show whether the rule "lenient" held. }
+
   - name: failures and denials count where they are both many and a large share
     interval: 1m
     input_series:

@@ -15,6 +15,29 @@ groups:
         annotations:
           summary: Runs keep failing to settle. Check the server's log and its disk.
 
+      # A run that waits for its root span settles after ten minutes at the latest.
+      - alert: UntakenSettlingLags
+        expr: untaken_oldest_pending_record_age_seconds > 900
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: A record has waited for over 15 minutes to settle, so findings and metrics are behind.
+
+      - alert: UntakenWatchingFails
+        expr: increase(untaken_background_failures_total{task="watch"}[10m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Runs keep failing to be checked against the watched rules. Check the server's log.
+
+      # A long queue that is getting shorter is no fault.
+      - alert: UntakenWebhookStuck
+        expr: untaken_webhook_unsent > 0 and delta(untaken_webhook_unsent[5m]) >= 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The webhook does not accept findings. The server's log has its answers.
+
       - alert: UntakenSendersWait
         expr: rate(untaken_otlp_requests_total{outcome="unavailable"}[5m]) > 0
         for: 10m
@@ -31,6 +54,34 @@ groups:
   # Each share has a floor on the count, so that one run on a quiet night wakes nobody.
   - name: untaken-agents
     rules:
+      - alert: AgentFindingOpen
+        expr: max by (kind) (untaken_findings_open{rank="high"}) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A finding of high rank is open, of the kind {{ $labels.kind }}.
+
+      - alert: AgentBreaksRuleTooOften
+        expr: |
+          sum by (rule) (increase(untaken_rule_checks_total{outcome="broken"}[1h])) >= 5
+          and
+            sum by (rule) (rate(untaken_rule_checks_total{outcome="broken"}[1h]))
+          / sum by (rule) (rate(untaken_rule_checks_total[1h])) > max by (rule) (untaken_rule_max_rate)
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: More runs break the rule "{{ $labels.rule }}" than its max_rate allows.
+
+      - alert: AgentRuleUndetermined
+        expr: |
+          sum by (rule) (increase(untaken_rule_checks_total{outcome="undetermined"}[1h])) >= 5
+          and
+            sum by (rule) (rate(untaken_rule_checks_total{outcome="undetermined"}[1h]))
+          / sum by (rule) (rate(untaken_rule_checks_total[1h])) > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Over 10% of runs cannot show whether the rule "{{ $labels.rule }}" held.
+
       - alert: AgentRunsFail
         expr: |
           sum by (workflow) (increase(untaken_runs_total{status="failed"}[30m])) >= 5

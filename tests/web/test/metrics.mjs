@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { demo, execute, makeToken, serve } from "../support/untaken.mjs";
@@ -7,7 +7,10 @@ import { demo, execute, makeToken, serve } from "../support/untaken.mjs";
 const cwd = fileURLToPath(new URL("../../../examples/prometheus/", import.meta.url));
 const promtool = (args, input) => execute(process.env.PROMTOOL, args, { cwd, input });
 
-const server = await serve((await demo()).data);
+const { data } = await demo();
+await writeFile(`${data}/watched.toml`, '[[rule]]\nname = "rare"\nnever = "escalate"\nmax_rate = 0.2\n');
+await writeFile(`${data}/untaken.toml`, '\n[watch]\nrules = ["watched.toml"]\n', { flag: "a" });
+const server = await serve(data);
 const headers = { authorization: `Bearer ${await makeToken(server.data, "read")}` };
 const metrics = await (await fetch(`${server.url}/metrics`, { headers })).text();
 const anonymous = await fetch(`${server.url}/metrics`);
@@ -24,7 +27,10 @@ test("/metrics passes promtool, and counts each of the demo's 336 runs", async (
 
 test("no label names a tool or a user", () => {
   const labels = new Set(series.flatMap((line) => [...line.matchAll(/(\w+)="/g)].map((it) => it[1])));
-  assert.deepEqual([...labels].sort(), ["error_class", "for", "outcome", "reason", "status", "task", "version", "workflow"]);
+  assert.deepEqual(
+    [...labels].sort(),
+    ["error_class", "for", "kind", "le", "operation", "outcome", "rank", "reason", "rule", "status", "task", "version", "work", "workflow"],
+  );
 });
 
 test("the example alerts pass promtool and their own tests", async () => {

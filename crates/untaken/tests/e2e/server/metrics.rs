@@ -65,7 +65,16 @@ fn outcomes_denials_and_rejections_are_counted_by_closed_sets_alone() {
         "records_received_total 5",
     ];
     let page = assert_metrics(&server, &stored_counts);
-    assert_hidden(&page, &["_tool", "wire_money", "get_bill", "too_ugly"]);
+    assert_hidden(
+        &page,
+        &[
+            "slow_tool",
+            "odd_tool",
+            "wire_money",
+            "get_bill",
+            "too_ugly",
+        ],
+    );
 
     // The counts that come from the store outlive a crash.
     drop(server);
