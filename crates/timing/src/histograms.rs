@@ -33,7 +33,8 @@ pub fn register_histograms(registry: &Registry) -> prometheus::Result<()> {
     Ok(())
 }
 
-pub(crate) fn observe_work(name: &str, duration: Duration) {
+/// For work that is done in pieces too small for spans, whose times the caller has added up.
+pub fn observe_work(name: &str, duration: Duration) {
     observe(&WORK, name, duration);
 }
 

@@ -12,7 +12,7 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::layer::{Layer, SubscriberExt};
 
-pub use self::histograms::register_histograms;
+pub use self::histograms::{observe_work, register_histograms};
 use self::layer::TimingLayer;
 
 /// Times our spans, and logs our events down to `level`. Those of libraries may quote what they handle,

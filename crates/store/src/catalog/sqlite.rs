@@ -21,6 +21,8 @@ const MIGRATIONS: [&str; FORMAT_VERSION] =
     [include_str!("sqlite.sql"), include_str!("sqlite_2.sql")];
 /// rusqlite's default.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long to wait for another process that is migrating the catalog.
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_IDLE_READERS: usize = 4;
 
 /// `secure_delete` keeps an erased secret from staying in the unused part of a page. `fullfsync` is
@@ -179,18 +181,31 @@ fn connect_and_migrate(path: Option<&Path>) -> rusqlite::Result<(Connection, u32
     };
     connection.set_prepared_statement_cache_capacity(128);
     connection.execute_batch(CONNECTION_SETTINGS)?;
-    let version: u32 =
-        connection.query_row("PRAGMA user_version", [], |row| row.get("user_version"))?;
+    let version = format_version(&connection)?;
     if version == 0 {
         connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
     }
-    for (index, migration) in MIGRATIONS.iter().enumerate().skip(version as usize) {
-        let new_version = index + 1;
-        connection.execute_batch(&format!(
-            "BEGIN IMMEDIATE; {migration} PRAGMA user_version = {new_version}; COMMIT"
-        ))?;
+    if (version as usize) < FORMAT_VERSION {
+        migrate(&connection)?;
     }
     Ok((connection, version))
+}
+
+fn format_version(connection: &Connection) -> rusqlite::Result<u32> {
+    connection.query_row("PRAGMA user_version", [], |row| row.get("user_version"))
+}
+
+/// Several readers may open an old store at once, so the version is read again under the write lock.
+fn migrate(connection: &Connection) -> rusqlite::Result<()> {
+    connection.busy_timeout(MIGRATION_TIMEOUT)?;
+    connection.execute_batch("BEGIN IMMEDIATE")?;
+    let version = format_version(connection)?;
+    for (index, migration) in MIGRATIONS.iter().enumerate().skip(version as usize) {
+        let new_version = index + 1;
+        connection.execute_batch(&format!("{migration} PRAGMA user_version = {new_version}"))?;
+    }
+    connection.execute_batch("COMMIT")?;
+    connection.busy_timeout(BUSY_TIMEOUT)
 }
 
 fn convert_error(error: rusqlite::Error, path: Option<&Path>) -> Error {

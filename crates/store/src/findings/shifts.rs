@@ -22,6 +22,7 @@ impl Findings {
         let catalog = &self.storage.catalog;
         for workflow in catalog.read(|tx| shifts::workflows_to_judge(tx, tenant))? {
             catalog.write(|tx| {
+                let _span = tracing::info_span!("signals.judge").entered();
                 let mut writer = SignalWriter::new(tx, tenant, now);
                 judge_workflow(&mut writer, &workflow)?;
                 writer.finish()
@@ -32,6 +33,7 @@ impl Findings {
         if unmarked.is_empty() {
             return Ok(());
         }
+        let _span = tracing::info_span!("signals.judge").entered();
         let found = self.find_stored_runs(tenant, &unmarked)?;
         catalog.write(|tx| {
             let mut writer = SignalWriter::new(tx, tenant, now);

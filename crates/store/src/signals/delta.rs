@@ -1,6 +1,7 @@
 //! A change to the signals of one tenant's runs.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use untaken_findings::across_runs::repeated_write::ConversationWrite;
 use untaken_model::{RunId, Tenant, Text, Time};
@@ -22,6 +23,7 @@ pub(crate) struct SignalDelta {
     writes: Vec<ConversationWrite>,
     /// By name, which is empty for the runs that have no workflow.
     workflows: BTreeMap<Text, WorkflowDelta>,
+    reading_time: Duration,
 }
 
 impl SignalDelta {
@@ -47,6 +49,7 @@ impl SignalDelta {
         if !run.own.signals.is_empty() {
             self.runs.push(run.own);
         }
+        self.reading_time += run.started.elapsed();
     }
 
     pub(crate) fn apply(&self, tx: &dyn Transaction, tenant: &Tenant, now: Time) -> Result<()> {
@@ -66,6 +69,8 @@ impl SignalDelta {
     }
 
     fn apply_with(&self, mut writer: SignalWriter<'_>) -> Result<()> {
+        untaken_timing::observe_work("signals.read", self.reading_time);
+        let _span = tracing::info_span!("signals.commit").entered();
         let SignalWriter {
             tx, tenant, now, ..
         } = writer;

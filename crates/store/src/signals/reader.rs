@@ -1,6 +1,7 @@
 //! Works out all that findings need from one version of a run. Nothing here does I/O.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use untaken_findings::across_runs::RunProfile;
 use untaken_findings::across_runs::repeated_write::{ConversationWrite, conversation_writes};
@@ -32,6 +33,8 @@ impl<'a> RunRows<'a> {
 /// What a run's new version changes in the findings.
 pub(crate) struct RunSignals {
     pub(super) own: OwnSignals,
+    /// When the reading began. [`super::SignalDelta::add_run`] ends it.
+    pub(super) started: Instant,
     pub(super) replaces_version: bool,
     pub(super) watched: Option<WatchedRun>,
     pub(super) writes: Vec<ConversationWrite>,
@@ -81,6 +84,7 @@ impl<'a> SignalReader<'a> {
         previous: Option<RunRows<'_>>,
     ) -> RunSignals {
         let mut read = RunSignals {
+            started: Instant::now(),
             own: OwnSignals {
                 run_id,
                 workflow: None,

@@ -1,7 +1,8 @@
 //! Matches the writes of a conversation's runs with each other.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use untaken_findings::across_runs::repeated_write::{ConversationWrite, find_repeats};
 use untaken_findings::{FindingRun, SignalKind, Subject};
 use untaken_model::RunId;
@@ -22,14 +23,19 @@ pub(super) fn update(
     let SignalWriter { tx, tenant, .. } = *writer;
     let mut changed = BTreeSet::from_iter(conversation_writes::take_of_runs(tx, tenant, removed)?);
 
-    // Most topics have the writes of one run, and need no judging.
-    let mut first_runs = BTreeMap::new();
+    // A topic that is new needs judging only if two of its runs make the same write.
+    let mut first_runs = HashMap::default();
+    let mut topics = Vec::new();
     for write in added {
-        if *first_runs.entry(write.topic_hash).or_insert(write.run_id) != write.run_id {
+        if let Some(args_hash) = write.args_hash
+            && *first_runs.entry(args_hash).or_insert(write.run_id) != write.run_id
+        {
             changed.insert(write.topic_hash);
         }
+        topics.push(write.topic_hash);
     }
-    let topics: Vec<i64> = first_runs.into_keys().collect();
+    topics.sort_unstable();
+    topics.dedup();
     changed.extend(conversation_writes::known_topics(tx, tenant, &topics)?);
 
     for write in added {

@@ -40,7 +40,7 @@ impl Server {
             .split(' ')
             .find(|word| word.starts_with("http://"))
             .unwrap();
-        let (url, token) = link.split_once("/runs?token=").unwrap();
+        let (url, token) = link.split_once("/findings?token=").unwrap();
 
         let query = |sql: &str| Post {
             url: format!("{url}/api/v1/sql"),

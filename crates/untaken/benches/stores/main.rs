@@ -1,6 +1,7 @@
 //! Measures the real binary on large stores, which an agent on the Rust SDK fills through a server.
 #![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
+mod findings;
 mod sampling;
 mod store;
 mod whole_store_commands;
@@ -25,4 +26,6 @@ fn main() {
     whole_store_commands::report(&Store::new(free_address));
     println!();
     sampling::report(&Store::new(free_address));
+    println!();
+    findings::report(&Store::new(free_address));
 }

@@ -14,6 +14,28 @@ pub(crate) struct Store {
     address: SocketAddr,
 }
 
+pub(crate) struct Server {
+    child: Child,
+    address: SocketAddr,
+    token: String,
+}
+
+impl Server {
+    pub(crate) fn get(&self, path: &str) -> String {
+        let request = ureq::get(format!("http://{}{path}", self.address))
+            .header("authorization", format!("Bearer {}", self.token))
+            .header("cookie", format!("untaken_token={}", self.token));
+        request.call().unwrap().body_mut().read_to_string().unwrap()
+    }
+
+    /// Returns the CPU time that it has used.
+    pub(crate) fn stop(mut self) -> Duration {
+        self.child.kill().unwrap();
+        let usage = self.child.wait4().unwrap().rusage;
+        usage.utime + usage.stime
+    }
+}
+
 pub(crate) struct Measurement {
     /// What the command printed.
     pub(crate) json: Value,
@@ -35,25 +57,39 @@ impl Store {
 
     /// Runs a server while `record` sends runs to it, and then settles those.
     pub(crate) fn fill<T>(&self, record: impl FnOnce() -> T) -> T {
+        let server = self.serve();
+        let result = record();
+        self.run(&["maintain", "--json"]);
+        server.stop();
+        result
+    }
+
+    pub(crate) fn serve(&self) -> Server {
         let address = self.address.to_string();
-        let mut server = self.spawn(&[
+        let mut child = self.spawn(&[
             "serve",
             "--listen",
             &address,
             "--grpc-listen",
             "127.0.0.1:0",
         ]);
-        for line in BufReader::new(server.stdout.as_mut().unwrap()).lines() {
-            let is_end_of_greeting = line.unwrap().starts_with("Then:");
-            if is_end_of_greeting {
-                break;
-            }
+        let greeting = BufReader::new(child.stdout.as_mut().unwrap()).lines();
+        let last_line = greeting
+            .map(Result::unwrap)
+            .find(|line| line.starts_with("Then:"))
+            .unwrap();
+        let token = last_line
+            .split_once("?token=")
+            .unwrap()
+            .1
+            .split(' ')
+            .next()
+            .unwrap();
+        Server {
+            child,
+            address: self.address,
+            token: token.into(),
         }
-        let result = record();
-        self.run(&["maintain", "--json"]);
-        server.kill().unwrap();
-        server.wait().unwrap();
-        result
     }
 
     /// Runs a command that prints JSON.

@@ -161,6 +161,13 @@ fn assert_everything_expires_in_the_end(simulation: &mut Simulation) {
     assert_eq!(simulation.folder.objects("batches"), [""; 0]);
     assert_eq!(tiers_in_use(&simulation.folder), [""; 0]);
     assert_eq!(simulation.record_counts().stored, 0);
+    let findings = &simulation.store().findings;
+    assert_eq!(
+        findings
+            .list(&simulation.tenant, Time(simulation.now))
+            .unwrap(),
+        []
+    );
     simulation.check_counts();
 }
 

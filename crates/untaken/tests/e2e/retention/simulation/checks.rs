@@ -48,6 +48,20 @@ impl Simulation {
         }
 
         assert_eq!(self.stored_totals(), self.expected_totals());
+        self.check_findings();
+    }
+
+    /// Checks that each finding counts its runs, and that those are stored and have their failure.
+    fn check_findings(&self) {
+        let findings = &self.store().findings;
+        for finding in findings.list(&self.tenant, Time(self.now)).unwrap() {
+            let run_ids = findings.run_ids(&self.tenant, &finding.id).unwrap();
+            assert_eq!(finding.runs, run_ids.len() as u64);
+            for run in self.runs.iter().filter(|run| run_ids.contains(&run.id)) {
+                assert!(!run.is_erased, "{} was erased", run.id);
+                assert!(run.late_failure.is_some(), "{}: {}", run.id, finding.title);
+            }
+        }
     }
 
     fn stored_totals(&self) -> AggregateTotals {
