@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use untaken_findings::across_runs::outlier::Measure;
+use untaken_findings::across_runs::{RunProfile, WorkflowHistory};
 use untaken_findings::{Signal, SignalKind, is_finding, signals_of};
+use untaken_model::Time;
 use untaken_testkit::captures::text;
 use untaken_testkit::import::{Import, repository};
 
@@ -14,6 +17,7 @@ struct GradedRun {
     has_passed: bool,
     actions: usize,
     signals: Vec<Signal>,
+    profile: RunProfile,
 }
 
 fn reference(path: &str) -> PathBuf {
@@ -37,6 +41,7 @@ fn graded_runs() -> Vec<GradedRun> {
             has_passed: answers[text(&transcript["id"])]["passed"] == true,
             actions: run.actions.len(),
             signals: signals_of(&run),
+            profile: RunProfile::of(&run, Time(0)).unwrap(),
         });
     }
     runs
@@ -125,6 +130,17 @@ fn the_docs_say_how_often_each_signal_fires_on_failed_and_passed_runs() {
     ] {
         rows.push(row(&format!("`{kind}`"), &runs, |run| has_kind(run, kind)));
     }
+    let mut history = WorkflowHistory::default();
+    for run in &runs {
+        history.add(&run.profile);
+    }
+    let most_steps = history.usual_sizes.limit(Measure::Steps);
+    assert!(most_steps < i64::MAX);
+    rows.push(row(
+        "`outlier`, with all runs as one workflow",
+        &runs,
+        |run| run.profile.sizes.get(Measure::Steps) > Some(most_steps),
+    ));
     rows.push(row("Any signal", &runs, |run| !run.signals.is_empty()));
     rows.push(row(
         "A loop, or one error three times in the run",

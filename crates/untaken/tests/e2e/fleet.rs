@@ -5,6 +5,7 @@ mod agreement;
 #[cfg(feature = "ballista")]
 mod ballista;
 mod faults;
+mod findings;
 mod migration;
 mod objects;
 #[cfg(target_os = "linux")]

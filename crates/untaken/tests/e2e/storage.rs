@@ -4,6 +4,7 @@ mod aggregates;
 mod bundles;
 mod counts;
 mod durability;
+pub(crate) mod findings;
 mod formats;
 mod ledger;
 mod order;
