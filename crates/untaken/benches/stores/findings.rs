@@ -77,7 +77,7 @@ fn record_runs(run_numbers: Range<u32>) {
                     })?;
                 }
             }
-            Ok::<_, Failure>(())
+            Ok::<_, untaken_sdk::Error<Failure>>(())
         };
         let workflow = Workflow::new("bench").session(format!("chat-{}", run_number / TURNS));
         workflow.run(&(), agent).unwrap();
