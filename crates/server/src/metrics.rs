@@ -77,7 +77,7 @@ fn render(app: &App, service: &Service) -> Result<String, Failure> {
     let totals = store.engine.totals(tenant)?;
     let store_health = StoreHealth {
         records,
-        oldest_pending_arrival: store.engine.oldest_pending_arrival(tenant)?,
+        oldest_pending_arrival: store.engine.oldest_pending_arrival(tenant, now())?,
         unforwarded_runs: store.engine.count_unforwarded(tenant)?,
         pending_changes: store.settings.pending_changes(now())?,
         is_backlogged: store.engine.is_backlogged(),

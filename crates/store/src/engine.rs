@@ -143,11 +143,11 @@ impl Engine {
             .read(|tx| tenants::record_counts(tx, tenant))
     }
 
-    /// When the tenant's oldest pending record arrived.
-    pub fn oldest_pending_arrival(&self, tenant: &Tenant) -> Result<Option<Time>> {
+    /// When the tenant's oldest pending record arrived. A deferred one counts from its deadline.
+    pub fn oldest_pending_arrival(&self, tenant: &Tenant, now: Time) -> Result<Option<Time>> {
         self.storage
             .catalog
-            .read(|tx| pending::oldest_arrival(tx, tenant))
+            .read(|tx| pending::oldest_arrival(tx, tenant, now))
     }
 
     pub(crate) fn reload_backlog(&self) -> Result<()> {

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use self::collector::{Collector, FleetCollector, LocalCollector};
 pub(crate) use self::collector::{BatchFence, ReadGuard, SweepOptions};
+use self::collector::{Collector, FleetCollector, LocalCollector};
 pub(crate) use self::fleet_connection::{FleetConnection, connect_to_fleet};
 pub(crate) use self::maintenance_lock::MaintenanceLock;
 pub(crate) use self::segment_walk::{IndexedSegment, SegmentWalk};

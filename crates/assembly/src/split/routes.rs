@@ -92,6 +92,19 @@ impl Routes {
         }
     }
 
+    /// The run that the trace's next records are likely to go to. `None` if its runs are invocations,
+    /// which may be under way at the same time.
+    pub fn latest_run(&self, trace_id: RunId) -> Option<RunId> {
+        if !self.is_split() {
+            return Some(trace_id);
+        }
+        if !self.has_prompts() {
+            return None;
+        }
+        let latest = (0..self.runs.len()).max_by_key(|&index| self.runs[index].start)?;
+        Some(self.run_id(trace_id, latest))
+    }
+
     /// Removes what could link an erased run to a session or a user. Returns false if there was
     /// nothing to remove.
     pub fn forget_identity(&mut self, trace_id: RunId, is_erased: impl Fn(RunId) -> bool) -> bool {

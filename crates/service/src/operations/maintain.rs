@@ -24,6 +24,8 @@ pub struct Maintain {
     pub yes: bool,
     /// Says that the clock is right, after it has jumped.
     pub trust_clock: bool,
+    /// Also settles the small additions to large runs that would otherwise be deferred.
+    pub settle_all: bool,
     /// For this pass, in place of the store's own.
     #[serde(rename = "keeping")]
     pub retention: RetentionSections,
@@ -108,7 +110,9 @@ impl Maintain {
         };
 
         // A failure to settle, or in one tenant, does not hold up the rest. It is reported at the end.
-        let settled = store.engine.settle(SettleScope::All, now());
+        let settled = store
+            .engine
+            .settle(self.settle_scope(service, &config), now());
         // Before anything expires, so that a newly declared write has its cold record.
         let revised = self.revise(service)?;
         // Before sampling, which keeps the runs that have signals.
@@ -135,6 +139,16 @@ impl Maintain {
             own: own?,
             other_tenants: others.into_iter().collect::<Result<_, _>>()?,
         })
+    }
+
+    /// Records are deferred by the store's own periods. A run that has any does not expire.
+    fn settle_scope(&self, service: &Service, config: &RetentionConfig) -> SettleScope {
+        let own_periods = &service.store.settings.retention().retention;
+        if self.settle_all || config.retention != *own_periods {
+            SettleScope::All
+        } else {
+            SettleScope::Due
+        }
     }
 
     /// A dry run reports what would be done after a yes.

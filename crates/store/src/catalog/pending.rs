@@ -21,6 +21,8 @@ pub(crate) struct PendingChunk {
     pub(crate) batch_number: i64,
     pub(crate) batch_name: String,
     pub(crate) arrived_at: Time,
+    /// Set if the chunk is a small addition to a large run, which need not settle before this time.
+    pub(crate) deferred_until: Option<Time>,
     /// Where the chunk's block is in the batch object.
     pub(crate) block: ByteRange,
     pub(crate) summary: ChunkSummary,
@@ -35,19 +37,28 @@ pub(crate) struct ChunkSummary {
     pub(crate) may_be_interrupted: bool,
 }
 
-/// All the pending chunks of one run, oldest first. There is at least one.
+/// All the pending chunks of one run, in the order of their batches. There is at least one.
 pub(crate) struct PendingRun {
     pub(crate) run_id: RunId,
     pub(crate) chunks: Vec<PendingChunk>,
 }
 
 impl PendingRun {
-    pub(crate) fn first_arrival(&self) -> Time {
-        self.chunks[0].arrived_at
+    /// A deferred chunk may be in a later batch than one that arrived after it.
+    pub(crate) fn last_arrival(&self) -> Time {
+        let arrivals = self.chunks.iter().map(|chunk| chunk.arrived_at);
+        arrivals.fold(self.chunks[0].arrived_at, Time::max)
     }
 
-    pub(crate) fn last_arrival(&self) -> Time {
-        self.chunks[self.chunks.len() - 1].arrived_at
+    /// The chunks that have not been deferred, oldest first.
+    pub(crate) fn fresh_chunks(&self) -> impl Iterator<Item = &PendingChunk> {
+        let chunks = self.chunks.iter();
+        chunks.filter(|chunk| chunk.deferred_until.is_none())
+    }
+
+    pub(crate) fn deferred_until(&self) -> Option<Time> {
+        let chunks = self.chunks.iter();
+        chunks.filter_map(|chunk| chunk.deferred_until).min()
     }
 
     pub(crate) fn has_root_span(&self) -> bool {
@@ -61,7 +72,7 @@ impl PendingRun {
 
 const SELECT_CHUNKS: &str = "
     SELECT run_id, batch, name, arrived_at, block_offset, block_length, records, bytes, has_root,
-           may_be_interrupted
+           may_be_interrupted, deferred_until
     FROM pending JOIN batches USING (batch)";
 
 fn read_chunk(row: &Row<'_>) -> Result<PendingChunk> {
@@ -70,6 +81,7 @@ fn read_chunk(row: &Row<'_>) -> Result<PendingChunk> {
         batch_number: row.get("batch")?,
         batch_name: row.get("name")?,
         arrived_at: row.get("arrived_at")?,
+        deferred_until: row.get("deferred_until")?,
         block: ByteRange {
             offset: row.get("block_offset")?,
             length: row.get("block_length")?,
@@ -189,25 +201,41 @@ fn group_by_run(chunks: Vec<PendingChunk>) -> Vec<PendingRun> {
     runs
 }
 
-/// When the tenant's oldest pending record arrived.
-pub(crate) fn oldest_arrival(tx: &dyn Transaction, tenant: &Tenant) -> Result<Option<Time>> {
-    let sql = "SELECT min(arrived_at) FROM batches
-               WHERE batch IN (SELECT batch FROM pending WHERE tenant = ?)";
-    tx.value(sql, &[tenant])
+/// When the tenant's oldest pending record arrived. A deferred record counts as arriving when its
+/// time is up, and not at all before.
+pub(crate) fn oldest_arrival(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    now: Time,
+) -> Result<Option<Time>> {
+    let sql = "SELECT min(coalesce(deferred_until, arrived_at)) FROM batches
+               WHERE batch IN (SELECT batch FROM pending WHERE tenant = ?)
+                 AND (deferred_until IS NULL OR deferred_until <= ?)";
+    tx.value(sql, &[tenant, &now])
+}
+
+const SELECT_VOLUME: &str = "
+    SELECT CAST(coalesce(sum(records), 0) AS BIGINT) AS records,
+           CAST(coalesce(sum(bytes), 0) AS BIGINT) AS bytes
+    FROM pending";
+
+fn read_volume(row: &Row<'_>) -> Result<Volume> {
+    Ok(Volume {
+        records: row.get("records")?,
+        bytes: row.get("bytes")?,
+    })
 }
 
 /// How much is pending, for all tenants together.
 pub(crate) fn total_volume(tx: &dyn Transaction) -> Result<Volume> {
-    let sql = "
-        SELECT CAST(coalesce(sum(records), 0) AS BIGINT) AS records,
-               CAST(coalesce(sum(bytes), 0) AS BIGINT) AS bytes
-        FROM pending";
-    tx.row(sql, &[], |row| {
-        Ok(Volume {
-            records: row.get("records")?,
-            bytes: row.get("bytes")?,
-        })
-    })
+    tx.row(SELECT_VOLUME, &[], read_volume)
+}
+
+/// How much of that is deferred.
+pub(crate) fn deferred_volume(tx: &dyn Transaction) -> Result<Volume> {
+    let sql =
+        format!("{SELECT_VOLUME} JOIN batches USING (batch) WHERE deferred_until IS NOT NULL");
+    tx.row(&sql, &[], read_volume)
 }
 
 /// An upper bound on the size of a run: its settled and its pending records together.
@@ -256,6 +284,19 @@ pub(crate) fn insert_batch(tx: &dyn Transaction, name: &str, arrived_at: Time) -
     )
 }
 
+/// Like [`insert_batch`], for records that arrived earlier and are deferred.
+pub(crate) fn insert_deferred_batch(
+    tx: &dyn Transaction,
+    name: &str,
+    arrived_at: Time,
+    deferred_until: Time,
+) -> Result<i64> {
+    tx.value(
+        "INSERT INTO batches (name, arrived_at, deferred_until) VALUES (?, ?, ?) RETURNING batch",
+        &[&name, &arrived_at, &deferred_until],
+    )
+}
+
 pub(crate) fn insert_chunk(
     tx: &dyn Transaction,
     tenant: &Tenant,
@@ -280,14 +321,16 @@ pub(crate) fn insert_chunk(
     )
 }
 
+/// Returns false if the chunk had been deleted already.
 pub(crate) fn delete_chunk(
     tx: &dyn Transaction,
     tenant: &Tenant,
     chunk: &PendingChunk,
-) -> Result<()> {
+) -> Result<bool> {
     let sql =
-        "DELETE FROM pending WHERE tenant = ? AND run_id = ? AND batch = ? AND block_offset = ?";
-    tx.execute(
+        "DELETE FROM pending WHERE tenant = ? AND run_id = ? AND batch = ? AND block_offset = ?
+               RETURNING batch";
+    tx.exists(
         sql,
         &[
             tenant,

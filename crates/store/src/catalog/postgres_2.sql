@@ -148,3 +148,5 @@ CREATE TABLE shifts (
     marked_until BIGINT,
     PRIMARY KEY (tenant, finding)
 );
+
+ALTER TABLE batches ADD COLUMN deferred_until BIGINT;

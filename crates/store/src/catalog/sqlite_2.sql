@@ -165,3 +165,6 @@ CREATE TABLE shifts (
     marked_until INTEGER,
     PRIMARY KEY (tenant, finding)
 ) STRICT, WITHOUT ROWID;
+
+-- Set on a batch that holds a small addition to one large run, which need not settle before this time.
+ALTER TABLE batches ADD COLUMN deferred_until INTEGER;

@@ -230,7 +230,7 @@ impl Engine {
         }
     }
 
-    fn compress(&self, run: BatchRun) -> Result<NewChunk> {
+    pub(super) fn compress(&self, run: BatchRun) -> Result<NewChunk> {
         let mut summary = ChunkSummary {
             volume: Volume::of(&run.bundle),
             has_root_span: run.has_root,

@@ -1,6 +1,7 @@
 //! Settling: moves runs from batches into segments.
 
 mod basis;
+mod deferral;
 mod families;
 mod hurry;
 mod moved_records;
@@ -31,8 +32,21 @@ pub enum SettleScope {
     /// Like `Ready`, for a server, which does this continually. In a fleet it claims a shard of the
     /// runs, and holds it until [`Engine::release_shard`].
     OwnShard,
+    /// Every run, apart from small additions to large runs, which the first two also defer. This
+    /// writes the pending cold records too.
+    Due,
     /// Every run. This also writes all the cold records that are pending.
     All,
+}
+
+impl SettleScope {
+    /// True if no run waits to go quiet, or for others to fill a segment.
+    pub(super) fn is_immediate(self) -> bool {
+        match self {
+            Self::Ready | Self::OwnShard => false,
+            Self::Due | Self::All => true,
+        }
+    }
 }
 
 /// What settling did.
@@ -65,7 +79,7 @@ impl Engine {
         }
 
         let lock = match scope {
-            SettleScope::All => self.storage.lock_maintenance()?,
+            SettleScope::Due | SettleScope::All => self.storage.lock_maintenance()?,
             SettleScope::Ready | SettleScope::OwnShard => {
                 if self.backlog.is_empty() {
                     self.storage.collector.collect();

@@ -33,7 +33,7 @@ impl Engine {
             return Ok(false);
         }
         let lease = match scope {
-            SettleScope::All => Some(catalog.clone().claim(Job::Watch)?),
+            SettleScope::Due | SettleScope::All => Some(catalog.clone().claim(Job::Watch)?),
             SettleScope::Ready | SettleScope::OwnShard => {
                 catalog.clone().try_claim(Job::Watch, Duration::ZERO)?
             }
@@ -102,9 +102,11 @@ fn latest_due(
     scope: SettleScope,
     now: Time,
 ) -> Result<Time> {
-    if scope == SettleScope::All {
+    if scope.is_immediate() {
         return Ok(Time(i64::MAX));
     }
-    let settled_until = pending::oldest_arrival(tx, tenant)?.unwrap_or(now).min(now);
+    let settled_until = pending::oldest_arrival(tx, tenant, now)?
+        .unwrap_or(now)
+        .min(now);
     Ok(Time((settled_until.0 - MIN_WAIT).max(now.0 - MAX_WAIT)))
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod during_writes;
+mod long_runs;
 mod open_runs;
 mod scan;
 mod sessions;

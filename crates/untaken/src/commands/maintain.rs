@@ -27,8 +27,11 @@ pub(crate) struct Maintain {
     /// Confirm that the clock is right, after it has jumped ahead by more than 180 days
     #[arg(long)]
     trust_clock: bool,
+    /// Also settle the latest steps of long runs, which a server would defer for up to an hour
+    #[arg(long)]
+    settle_all: bool,
     /// Replace the encryption key, and do nothing else
-    #[arg(long, conflicts_with_all = ["dry_run", "json", "trust_clock"])]
+    #[arg(long, conflicts_with_all = ["dry_run", "json", "trust_clock", "settle_all"])]
     rotate_key: bool,
     /// Print JSON
     #[arg(long)]
@@ -90,6 +93,8 @@ impl Maintain {
             dry_run: self.dry_run,
             yes: self.yes,
             trust_clock: self.trust_clock,
+            // With no server, nothing would settle deferred records when their time is up.
+            settle_all: self.settle_all || !is_through_server,
             retention: options.retention,
             actions: options.rules.actions.clone(),
             remember: None,

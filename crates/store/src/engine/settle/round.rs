@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use parking_lot::Mutex;
 use untaken_model::{RunId, Tenant, Time};
 
+use super::deferral::Deferrer;
 use super::families::Families;
 use super::preparer::Preparer;
 use super::segment_builder::PreparedSegment;
@@ -53,14 +54,14 @@ impl Round<'_> {
         storage.collector.collect();
         let mut outcome = Outcome::default();
         for tenant in &storage.catalog.read(tenants::list)? {
-            if self.scope == SettleScope::All {
+            if self.scope.is_immediate() {
                 self.settle_all(tenant, &mut outcome)?;
             } else if !self.settle_ready(tenant, &mut outcome)? {
                 continue;
             }
             self.tidy_up(tenant, &mut outcome);
         }
-        if self.scope == SettleScope::All {
+        if self.scope.is_immediate() {
             storage.catalog.reclaim_space()?;
         }
         outcome.first_error.into_result()?;
@@ -149,6 +150,9 @@ impl Round<'_> {
         may_change_stored_runs: bool,
         outcome: &mut Outcome,
     ) -> Result<bool> {
+        if self.scope != SettleScope::All && !self.engine.is_backlogged() {
+            runs = self.defer_small_additions(tenant, runs)?;
+        }
         if runs.is_empty() {
             return Ok(true);
         }
@@ -166,7 +170,7 @@ impl Round<'_> {
             tenant,
             keys: engine.keyring.get_or_create(tenant)?,
             now: self.now,
-            writes_cold_now: self.scope == SettleScope::All
+            writes_cold_now: self.scope.is_immediate()
                 || engine.cold.is_segment_due(tenant, runs.len(), self.now)?,
             may_change_stored_runs,
             large_run_permit: Mutex::default(),
@@ -197,6 +201,25 @@ impl Round<'_> {
         Ok(is_complete)
     }
 
+    /// Returns the runs that must settle now.
+    fn defer_small_additions(
+        &self,
+        tenant: &Tenant,
+        runs: Vec<PendingRun>,
+    ) -> Result<Vec<PendingRun>> {
+        let has_only_new_runs = false;
+        let deferrer = Deferrer {
+            engine: self.engine,
+            tenant,
+            now: self.now,
+            check_right: &|tx| match self.lock {
+                Some(_) => Ok(()),
+                None => self.shards.check(tx, has_only_new_runs),
+            },
+        };
+        deferrer.defer_small_additions(runs)
+    }
+
     fn commit_without_lock(
         &self,
         segment: PreparedSegment<'_>,
@@ -221,7 +244,9 @@ impl Round<'_> {
     fn tidy_up(&self, tenant: &Tenant, outcome: &mut Outcome) {
         let engine = self.engine;
         let errors = &mut outcome.first_error;
-        if let (SettleScope::All, Some(lock)) = (self.scope, self.lock) {
+        if self.scope.is_immediate()
+            && let Some(lock) = self.lock
+        {
             errors.record(engine.cold.flush(lock, tenant, self.now));
         }
         let superseded_in = Vec::from_iter(std::mem::take(&mut outcome.superseded_in));

@@ -117,7 +117,7 @@ pub(super) fn split_into_segments(
 fn count_segments(total: Volume, scope: SettleScope, threads: usize) -> usize {
     let smallest_part = match scope {
         SettleScope::OwnShard => SMALLEST_PART_OF_SERVER,
-        SettleScope::Ready | SettleScope::All => SMALLEST_PART,
+        SettleScope::Ready | SettleScope::Due | SettleScope::All => SMALLEST_PART,
     };
     let fewest = (ratio(total, FULL_SEGMENT).ceil() as usize).max(1);
     let most = ratio(total, smallest_part) as usize;
@@ -139,16 +139,21 @@ fn work_of(run: &PendingRun) -> f64 {
 /// When the run becomes ready to settle, in nanoseconds since the epoch.
 fn ready_at(run: &PendingRun, now: Time) -> i64 {
     // A run that arrived under a clock which was far ahead might otherwise wait for years.
-    if run.first_arrival().0 > now.0.saturating_add(MAX_PENDING_TIME) {
+    if run.chunks[0].arrived_at.0 > now.0.saturating_add(MAX_PENDING_TIME) {
         return now.0 - GATHERING_TIME;
     }
+    let deadline = run.deferred_until().map_or(i64::MAX, |time| time.0);
+    let Some(first_fresh) = run.fresh_chunks().next() else {
+        return deadline;
+    };
     let quiet_time = if run.has_root_span() {
         QUIET_TIME_AFTER_ROOT
     } else {
         QUIET_TIME_WITHOUT_ROOT
     };
     let quiet_at = run.last_arrival().0 + quiet_time;
-    quiet_at.min(run.first_arrival().0 + MAX_PENDING_TIME)
+    let pending_until = first_fresh.arrived_at.0 + MAX_PENDING_TIME;
+    quiet_at.min(pending_until).min(deadline)
 }
 
 /// A segment takes runs until it is full, so it takes at least one.

@@ -1,0 +1,209 @@
+//! Defers small additions to large runs.
+//!
+//! Settling a run again rewrites all of it, so a long run that is reopened every minute would cost
+//! the square of its length. Its new records therefore stay pending until they are a fixed share of
+//! the run. Each version is then larger than the last by that share, and all of them together cost
+//! a fixed multiple of the final one. Reads see pending records, so they see no difference.
+//!
+//! Deferred records move to a batch of their own, so that they do not keep other runs' records on
+//! disk.
+
+use untaken_assembly::split::is_split_off;
+use untaken_ingest::BatchRun;
+use untaken_model::{RunId, Tenant, Time};
+use untaken_retention::RetentionPeriods;
+
+use crate::catalog::pending::{self, ChunkSummary, PendingRun};
+use crate::catalog::run_index::{self, RunIndexEntry};
+use crate::catalog::{Transaction, Volume};
+use crate::engine::Engine;
+use crate::engine::stored_run::StoredRun;
+use crate::error::{Conflict, Error, Result};
+use crate::format::{BlockWriter, PayloadReader};
+use crate::objects::ByteRange;
+use crate::random;
+
+/// A smaller run is cheap to write again.
+const LARGE_RUN: Volume = Volume {
+    records: 1000,
+    bytes: 4 << 20,
+};
+/// New records settle once they have this share of the stored run's records or bytes, as a divisor.
+const GROWTH_DIVISOR: u64 = 4;
+/// The longest that the ledger, watched rules, forwarding and the cold tier wait for a record.
+const MAX_DEFERRAL_NS: i64 = 3600 * 1_000_000_000;
+/// For the whole store. It is a quarter of the backlog's limit, so these never hold up senders.
+const MAX_DEFERRED: Volume = Volume {
+    records: 50_000,
+    bytes: 128 << 20,
+};
+
+pub(super) struct Deferrer<'a> {
+    pub(super) engine: &'a Engine,
+    pub(super) tenant: &'a Tenant,
+    pub(super) now: Time,
+    /// Fails unless this node may still change runs that have settled before.
+    pub(super) check_right: &'a dyn Fn(&dyn Transaction) -> Result<()>,
+}
+
+impl Deferrer<'_> {
+    /// Defers those of the runs that can wait, and returns the others.
+    pub(super) fn defer_small_additions(&self, runs: Vec<PendingRun>) -> Result<Vec<PendingRun>> {
+        // A root span ends its run, and only notes arrive under the id of a run that was split off.
+        let open_runs = runs.iter().filter(|run| !run.has_root_span());
+        let mut run_ids: Vec<RunId> = open_runs.map(|run| run.run_id).collect();
+        run_ids.retain(|&run_id| !is_split_off(run_id));
+        if run_ids.is_empty() {
+            return Ok(runs);
+        }
+        let catalog = &self.engine.storage.catalog;
+        let reopened = catalog.read(|tx| run_index::known_among(tx, self.tenant, &run_ids))?;
+
+        let mut to_settle = Vec::with_capacity(runs.len());
+        for run in runs {
+            if reopened.contains(&run.run_id) && self.try_to_defer(&run)? {
+                continue;
+            }
+            to_settle.push(run);
+        }
+        Ok(to_settle)
+    }
+
+    /// Returns false if the run should settle now.
+    fn try_to_defer(&self, run: &PendingRun) -> Result<bool> {
+        let latest = Time(self.now.0.saturating_add(MAX_DEFERRAL_NS));
+        let deadline = run.deferred_until().unwrap_or(latest).min(latest);
+        let catalog = &self.engine.storage.catalog;
+        let result = match catalog.read(|tx| self.can_wait(tx, run, deadline)) {
+            Ok(true) => self.move_to_own_batch(run, deadline),
+            Ok(false) => return Ok(false),
+            Err(error) => Err(error),
+        };
+        match result {
+            Ok(()) => Ok(true),
+            Err(outage @ Error::Service { .. }) => Err(outage),
+            // Settling deals with a damaged file, or with a run that another node has changed.
+            Err(_) => Ok(false),
+        }
+    }
+
+    fn can_wait(&self, tx: &dyn Transaction, run: &PendingRun, deadline: Time) -> Result<bool> {
+        let first = StoredRun::load(tx, self.tenant, run.run_id)?;
+        if deadline <= self.now || first.is_erased() {
+            return Ok(false);
+        }
+        // The trace of a coding session has a run for each prompt, and its new records go to the last.
+        let Some(growing_id) = first.routes().latest_run(run.run_id) else {
+            return Ok(false);
+        };
+        let growing = StoredRun::load(tx, self.tenant, growing_id)?;
+        let Some(entry) = growing.entry() else {
+            return Ok(false);
+        };
+        if !growing.can_be_reassembled() || !is_small_addition(run.volume(), entry) {
+            return Ok(false);
+        }
+
+        // Nothing expires while it has pending records.
+        let periods = self.engine.settings.retention().retention;
+        let mut entries = first.entry().into_iter().chain([entry]);
+        if entries.any(|entry| expires_by(entry, &periods, deadline)) {
+            return Ok(false);
+        }
+        if self.is_near_limits(tx, run)? {
+            return Ok(false);
+        }
+        let mut deferred = pending::deferred_volume(tx)?;
+        deferred += run.fresh_chunks().map(|chunk| chunk.summary.volume).sum();
+        Ok(!deferred.reaches(MAX_DEFERRED))
+    }
+
+    /// On arrival, a trace's pending records count in full towards the limits on one run. They must
+    /// leave room for as many again.
+    fn is_near_limits(&self, tx: &dyn Transaction, run: &PendingRun) -> Result<bool> {
+        let size = pending::run_size(tx, self.tenant, run.run_id)?;
+        let added = run.volume();
+        let within_limits = self.engine.limits.check_run(
+            size.volume.records + added.records,
+            size.stored_bytes + added.bytes,
+            size.volume.bytes + added.bytes,
+        );
+        Ok(within_limits.is_err())
+    }
+
+    /// Replaces the chunks that have not been deferred yet with one that is.
+    fn move_to_own_batch(&self, run: &PendingRun, deadline: Time) -> Result<()> {
+        let fresh = PendingRun {
+            run_id: run.run_id,
+            chunks: run.fresh_chunks().cloned().collect(),
+        };
+        if fresh.chunks.is_empty() {
+            return Ok(());
+        }
+        let mut summaries = fresh.chunks.iter().map(|chunk| chunk.summary);
+        let summary = ChunkSummary {
+            volume: fresh.volume(),
+            has_root_span: false,
+            may_be_interrupted: summaries.any(|summary| summary.may_be_interrupted),
+        };
+
+        let storage = &self.engine.storage;
+        let name = random::object_name()?;
+        let fence = storage.collector.begin_batch()?;
+        let block = self.write_batch(&name, &fresh)?;
+        let result = storage.catalog.write(|tx| {
+            fence.check(tx)?;
+            (self.check_right)(tx)?;
+            for chunk in &fresh.chunks {
+                if !pending::delete_chunk(tx, self.tenant, chunk)? {
+                    return Err(Conflict::Overtaken.into());
+                }
+            }
+            let number = pending::insert_deferred_batch(tx, &name, fresh.last_arrival(), deadline)?;
+            pending::insert_chunk(tx, self.tenant, run.run_id, number, block, summary)?;
+            pending::delete_empty_batches(tx)
+        });
+        if let Err(Error::Conflict(_)) = &result {
+            // The run may have been erased meanwhile, so the batch cannot wait for a sweep.
+            let objects = &storage.objects;
+            objects.backend.delete(&[objects.batch_path(&name)])?;
+        }
+        storage.retire_batches(&result?);
+        Ok(())
+    }
+
+    fn write_batch(&self, name: &str, run: &PendingRun) -> Result<ByteRange> {
+        let storage = &self.engine.storage;
+        let objects = &storage.objects;
+        let keys = self.engine.keyring.get_or_create(self.tenant)?;
+        let reader = PayloadReader::new(objects, &keys);
+        let mut reader = reader.with_recent_batches(&storage.recent_batches);
+        let chunk = self.engine.compress(BatchRun {
+            run_id: run.run_id,
+            bundle: reader.read_pending(&run.chunks)?,
+            has_root: false,
+        })?;
+
+        let mut object = BlockWriter::create(objects, objects.batch_path(name))?;
+        let block = object.write(&keys.for_object(name), &chunk.block, &run.run_id.0)?;
+        object.finish()?;
+        Ok(block)
+    }
+}
+
+fn is_small_addition(added: Volume, entry: &RunIndexEntry) -> bool {
+    let stored = Volume {
+        records: entry.records,
+        bytes: entry.location.expanded_bytes,
+    };
+    let enough = Volume {
+        records: stored.records / GROWTH_DIVISOR,
+        bytes: stored.bytes / GROWTH_DIVISOR,
+    };
+    stored.reaches(LARGE_RUN) && !added.reaches(enough)
+}
+
+fn expires_by(entry: &RunIndexEntry, periods: &RetentionPeriods, time: Time) -> bool {
+    entry.arrived_at <= periods.hot.before(time)
+        || (entry.has_payloads && entry.arrived_at <= periods.payloads.before(time))
+}

@@ -1,0 +1,165 @@
+//! A long run that is reopened many times costs in step with its length, and keeps every promise.
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+use untaken_model::{Run, Time};
+use untaken_store::SettleScope;
+use untaken_testkit::spans::{Span, agent, calls, tool};
+
+use crate::test_store::{NOW, TestStore};
+
+const RUN: u64 = 1;
+
+fn minutes_later(minutes: i64) -> Time {
+    Time(NOW.0 + minutes * 60_000_000_000)
+}
+
+fn steps(numbers: Range<u64>) -> Vec<Value> {
+    let step = |number| {
+        tool(
+            number + 2,
+            "edit_file",
+            json!({ "line": number }),
+            json!("ok"),
+        )
+    };
+    numbers.map(|number| step(number).in_run(RUN)).collect()
+}
+
+impl TestStore {
+    /// The run has 1,000 steps that have settled, and ten that have been deferred.
+    fn with_deferred_steps() -> Self {
+        let store = Self::new();
+        store.append(&steps(0..1000));
+        store.settle();
+        store.append(&[steps(1000..1005), calls(2, &["get_order"])].concat());
+        store.append(&steps(1005..1010));
+        assert_eq!(store.settle_ready(minutes_later(2)), 1);
+        assert_eq!(store.pending_records(), 10);
+        store
+    }
+
+    /// Returns how many runs settled.
+    fn settle_ready(&self, now: Time) -> u64 {
+        let report = self.store.engine.settle(SettleScope::OwnShard, now);
+        report.unwrap().runs
+    }
+
+    fn pending_records(&self) -> u64 {
+        let counts = self.store.engine.record_counts(&self.tenant);
+        counts.unwrap().pending
+    }
+
+    fn count_batch_files(&self) -> usize {
+        // A round of settling deletes the files that the one before it has retired.
+        self.settle_ready(NOW);
+        self.folder
+            .path()
+            .join("batches")
+            .read_dir()
+            .unwrap()
+            .count()
+    }
+
+    fn long_run(&self) -> Run {
+        self.read_runs([RUN]).remove(0)
+    }
+}
+
+#[test]
+fn all_the_large_versions_of_a_run_cost_a_fixed_multiple_of_the_last() {
+    let store = TestStore::new();
+    store.append(&steps(0..1000));
+    store.settle();
+
+    let mut sizes_written = Vec::new();
+    for start in (1000..2500).step_by(50) {
+        store.append(&steps(start..start + 50));
+        if store
+            .store
+            .engine
+            .settle(SettleScope::Due, NOW)
+            .unwrap()
+            .runs
+            > 0
+        {
+            sizes_written.push(start + 50);
+        }
+    }
+    assert_eq!(sizes_written, [1250, 1600, 2000, 2500]);
+}
+
+#[test]
+fn a_run_reads_the_same_with_deferred_records_as_when_it_is_sent_at_once() {
+    let at_once = TestStore::new();
+    at_once.append(&steps(0..1010));
+    let outline = |run: Run| Vec::from_iter(run.actions.into_iter().map(|action| action.args));
+    let expected = outline(at_once.long_run());
+
+    let store = TestStore::with_deferred_steps();
+    store.append(&steps(995..1003));
+    store
+        .store
+        .engine
+        .settle(SettleScope::Due, minutes_later(3))
+        .unwrap();
+    let deferred = store.long_run();
+    assert_eq!(store.scan(&Default::default())[0], deferred);
+
+    store.settle();
+    assert_eq!(store.long_run(), deferred);
+    assert_eq!(outline(deferred), expected);
+    let counts = store.store.engine.record_counts(&store.tenant).unwrap();
+    assert_eq!([counts.pending, counts.duplicate], [0, 8]);
+}
+
+#[test]
+fn deferred_records_keep_no_other_batch_and_raise_no_alarm() {
+    let store = TestStore::with_deferred_steps();
+    assert_eq!(store.count_batch_files(), 1);
+    let engine = &store.store.engine;
+    assert_eq!(
+        engine.oldest_pending_arrival(&store.tenant, NOW).unwrap(),
+        None
+    );
+
+    let overdue = engine.oldest_pending_arrival(&store.tenant, minutes_later(70));
+    assert_eq!(overdue.unwrap(), Some(minutes_later(62)));
+}
+
+#[test]
+fn deferred_records_settle_an_hour_after_the_first_was_deferred() {
+    let store = TestStore::with_deferred_steps();
+    store.append(&steps(1010..1011));
+    assert_eq!(store.settle_ready(minutes_later(30)), 0);
+    assert_eq!(store.settle_ready(minutes_later(61)), 0);
+    assert_eq!(store.settle_ready(minutes_later(63)), 1);
+    assert_eq!(store.pending_records(), 0);
+}
+
+#[test]
+fn deferred_records_settle_when_their_run_ends() {
+    let store = TestStore::with_deferred_steps();
+    store.append(&[agent().in_run(RUN)]);
+    assert_eq!(store.settle_ready(minutes_later(3)), 1);
+    assert_eq!(store.pending_records(), 0);
+}
+
+#[test]
+fn erasing_a_run_deletes_its_deferred_records() {
+    let store = TestStore::with_deferred_steps();
+    assert!(!store.erase(RUN).lingers);
+    assert_eq!(store.pending_records(), 0);
+    assert_eq!(store.count_batch_files(), 0);
+}
+
+#[test]
+fn nothing_is_deferred_past_the_time_at_which_its_run_expires() {
+    let store = TestStore::new();
+    store.append(&steps(0..1000));
+    store.settle();
+    store.append(&steps(1000..1010));
+    let shortly_before_expiry = minutes_later(14 * 24 * 60 - 30);
+    assert_eq!(store.settle_ready(shortly_before_expiry), 1);
+}
