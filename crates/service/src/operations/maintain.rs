@@ -143,8 +143,10 @@ impl Maintain {
 
     /// Records are deferred by the store's own periods. A run that has any does not expire.
     fn settle_scope(&self, service: &Service, config: &RetentionConfig) -> SettleScope {
-        let own_periods = &service.store.settings.retention().retention;
-        if self.settle_all || config.retention != *own_periods {
+        let own = service.store.settings.retention().retention;
+        let expires_sooner = config.retention.hot.is_shorter_than(own.hot)
+            || config.retention.payloads.is_shorter_than(own.payloads);
+        if self.settle_all || expires_sooner {
             SettleScope::All
         } else {
             SettleScope::Due

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use serde_json::{Value, json};
+use untaken_ingest::otlp::{self, Encoding, Signal};
+use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, Time};
-use untaken_store::SettleScope;
-use untaken_testkit::spans::{Span, agent, calls, tool};
+use untaken_store::{DuplicateCheck, SettleScope};
+use untaken_testkit::spans::{Span, agent, attributes, calls, tool};
 
 use crate::test_store::{NOW, TestStore};
 
@@ -38,6 +40,28 @@ impl TestStore {
         assert_eq!(store.settle_ready(minutes_later(2)), 1);
         assert_eq!(store.pending_records(), 10);
         store
+    }
+
+    /// Appends one event of a Claude Code session for each of these seconds.
+    fn append_events(&self, name: &str, seconds: Range<i64>) {
+        let event = |second: i64| {
+            let plain = json!({
+                "event.name": name, "session.id": "session-1", "prompt": "Tidy up",
+                "input_tokens": 10, "output_tokens": 5,
+            });
+            let time = NOW.0 + (second - 10_000) * 1_000_000_000;
+            json!({ "timeUnixNano": time.to_string(), "attributes": attributes(&plain) })
+        };
+        let logs = json!({
+            "scope": { "name": "com.anthropic.claude_code.events" },
+            "logRecords": Vec::from_iter(seconds.map(event)),
+        });
+        let body = json!({ "resourceLogs": [{ "scopeLogs": [logs] }] }).to_string();
+        let mut batch = Batch::new(Limits::default());
+        otlp::decode(Signal::Logs, Encoding::Json, body.into(), &mut batch).unwrap();
+        let engine = &self.store.engine;
+        let report = engine.append(&self.tenant, batch, DuplicateCheck::Later, NOW);
+        report.unwrap();
     }
 
     /// Returns how many runs settled.
@@ -162,4 +186,24 @@ fn nothing_is_deferred_past_the_time_at_which_its_run_expires() {
     store.append(&steps(1000..1010));
     let shortly_before_expiry = minutes_later(14 * 24 * 60 - 30);
     assert_eq!(store.settle_ready(shortly_before_expiry), 1);
+}
+
+#[test]
+fn the_latest_prompt_of_a_coding_session_decides_whether_its_records_wait() {
+    let store = TestStore::new();
+    store.append_events("user_prompt", 0..1);
+    store.append_events("api_request", 1..3);
+    store.append_events("user_prompt", 100..101);
+    store.append_events("api_request", 101..1200);
+    store.settle();
+    store.append_events("api_request", 1200..1210);
+    assert_eq!(store.settle_ready(minutes_later(2)), 0);
+    let runs = store.scan(&Default::default());
+    let model_calls = runs.iter().map(|run| run.overview.model_calls);
+    assert_eq!(model_calls.max(), Some(1109));
+
+    store.append_events("user_prompt", 2000..2001);
+    store.settle();
+    store.append_events("api_request", 2001..2003);
+    assert_eq!(store.settle_ready(minutes_later(3)), 1);
 }
