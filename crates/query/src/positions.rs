@@ -63,7 +63,7 @@ impl TenantQueries {
         stretch: &'a Stretch,
     ) -> QueryFuture<'a, Vec<PlacedRun>> {
         Box::pin(async move {
-            let session = Session::internal(self).await?;
+            let session = Session::for_filter(self, filter).await?;
             let conditions = run_filter::to_conditions(filter, &session);
             select_stretch(&session, conditions, stretch).await
         })

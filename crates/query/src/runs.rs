@@ -23,7 +23,7 @@ impl TenantQueries {
     pub fn list_runs<'a>(&'a self, filter: &'a RunFilter) -> QueryFuture<'a, Vec<ListedRun>> {
         Box::pin(async move {
             let cold_runs = self.search_cold_runs(filter).await?;
-            let session = Session::internal(self).await?;
+            let session = Session::for_filter(self, filter).await?;
             list_with_cold_runs(&session, filter, cold_runs).await
         })
     }

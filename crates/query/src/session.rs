@@ -5,31 +5,59 @@ use std::sync::Arc;
 
 use datafusion::prelude::SessionContext;
 use untaken_model::{Tenant, Time};
-use untaken_store::{Snapshot, Store};
+use untaken_reports::RunFilter;
+use untaken_store::{ALL_TIME, RunsNeeded, Snapshot, Store};
 
 use crate::tables::{self, LoadedRows, StatementAuthor, TenantTables, memory};
 use crate::{QueryError, TenantQueries, run_blocking};
 
 const MAX_LOADED_BYTES: usize = 64 << 20;
 
+#[derive(Clone)]
 pub(crate) struct Session {
     pub(crate) context: SessionContext,
     /// Its files stay on disk for as long as it lives.
     pub(crate) snapshot: Arc<Snapshot>,
+    queries: TenantQueries,
 }
 
 impl Session {
     /// For a statement that a user wrote.
-    pub(crate) async fn for_user(queries: &TenantQueries) -> Result<Self, QueryError> {
-        Self::open(queries, StatementAuthor::User).await
+    pub(crate) async fn for_user(
+        queries: &TenantQueries,
+        needed: RunsNeeded,
+    ) -> Result<Self, QueryError> {
+        Self::open(queries, StatementAuthor::User, needed).await
     }
 
     /// For our own statements.
     pub(crate) async fn internal(queries: &TenantQueries) -> Result<Self, QueryError> {
-        Self::open(queries, StatementAuthor::Untaken).await
+        Self::open(queries, StatementAuthor::Untaken, RunsNeeded::ALL).await
     }
 
-    /// For our own statements, of which several read the aggregates of these hours and of no others.
+    /// For our own statements that read only the runs which pass the filter.
+    pub(crate) async fn for_filter(
+        queries: &TenantQueries,
+        filter: &RunFilter,
+    ) -> Result<Self, QueryError> {
+        let period = filter.since.unwrap_or(ALL_TIME.start)..filter.until.unwrap_or(ALL_TIME.end);
+        Self::open(
+            queries,
+            StatementAuthor::Untaken,
+            RunsNeeded::linked(period),
+        )
+        .await
+    }
+
+    /// A session that has the runs of all time. It is this one, if this one has them.
+    pub(crate) async fn widened(&self) -> Result<Self, QueryError> {
+        if self.snapshot.is_of_all_time {
+            return Ok(self.clone());
+        }
+        Self::internal(&self.queries).await
+    }
+
+    /// For our own statements, which read the runs and the aggregates of these hours and of no others.
     pub(crate) async fn with_aggregates(
         queries: &TenantQueries,
         hours: Range<Time>,
@@ -40,9 +68,13 @@ impl Session {
         Self::new(queries, StatementAuthor::Untaken, snapshot, aggregates)
     }
 
-    async fn open(queries: &TenantQueries, author: StatementAuthor) -> Result<Self, QueryError> {
+    async fn open(
+        queries: &TenantQueries,
+        author: StatementAuthor,
+        needed: RunsNeeded,
+    ) -> Result<Self, QueryError> {
         let TenantQueries { store, tenant, .. } = queries.clone();
-        let snapshot = run_blocking(move || store.engine.snapshot(&tenant)).await?;
+        let snapshot = run_blocking(move || store.engine.snapshot_of(&tenant, &needed)).await?;
         Self::new(queries, author, snapshot, None)
     }
 
@@ -63,7 +95,11 @@ impl Session {
         if let Some(bucket) = snapshot.bucket() {
             tables::parquet::register_bucket(&context.runtime_env(), bucket)?;
         }
-        Ok(Self { context, snapshot })
+        Ok(Self {
+            context,
+            snapshot,
+            queries: queries.clone(),
+        })
     }
 }
 

@@ -54,6 +54,9 @@ const LINKED_RUNS_SQL: &str = "
     )
     FROM unlinked LEFT JOIN links ON run_id = linked_id";
 
+/// The columns that [`LINKED_RUNS_SQL`] replaces.
+pub(crate) const LINKED_COLUMNS: [&str; 3] = ["resumes_run_id", "resumed_by_run_id", "status"];
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum StatementAuthor {
     User,

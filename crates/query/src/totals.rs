@@ -31,7 +31,7 @@ impl TenantQueries {
     pub fn count_runs<'a>(&'a self, filter: &'a RunFilter) -> QueryFuture<'a, ListTotals> {
         Box::pin(async move {
             let cold_runs = self.search_cold_runs(filter).await?;
-            let session = Session::internal(self).await?;
+            let session = Session::for_filter(self, filter).await?;
             select_totals(&session, filter, cold_runs.len()).await
         })
     }
@@ -42,7 +42,7 @@ impl TenantQueries {
     ) -> QueryFuture<'a, ListPage<ListedRun>> {
         Box::pin(async move {
             let cold_runs = self.search_cold_runs(filter).await?;
-            let session = Session::internal(self).await?;
+            let session = Session::for_filter(self, filter).await?;
             Ok(ListPage {
                 totals: select_totals(&session, filter, cold_runs.len()).await?,
                 rows: list_with_cold_runs(&session, filter, cold_runs).await?,
@@ -87,7 +87,9 @@ async fn select_totals(
     totals.cold_runs = cold_run_count as i64;
     let has_name = filter.workflow.is_some() || filter.action.is_some() || filter.label.is_some();
     if totals.runs == 0 && has_name {
-        totals.unknown_names = select_names(session).await?.find_unknown(filter);
+        totals.unknown_names = select_names(&session.widened().await?)
+            .await?
+            .find_unknown(filter);
     }
     Ok(totals)
 }

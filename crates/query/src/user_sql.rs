@@ -3,6 +3,7 @@
 mod cancellation;
 mod in_subquery;
 mod json_operators;
+mod period;
 mod planning;
 mod runtime;
 mod sealed_names;
@@ -13,11 +14,13 @@ use std::sync::{Arc, Weak};
 
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::datasource::source_as_provider;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::DataFrame;
 use futures::StreamExt;
+use untaken_store::Snapshot;
 
 use self::cancellation::CancelOnDrop;
 use self::time_limit::TimeLimit;
@@ -33,8 +36,11 @@ impl TenantQueries {
         scope: TimeLimitScope,
     ) -> QueryFuture<'a, RowStream> {
         Box::pin(async move {
-            let Session { context, snapshot } = Session::for_user(self).await?;
-            let time_limit = TimeLimit::start(scope, self.store.engine.limits().query_seconds);
+            let seconds = self.store.engine.limits().query_seconds;
+            let (state, snapshot) = self
+                .open_for(statement, TimeLimit::start(scope, seconds))
+                .await?;
+            let time_limit = TimeLimit::start(scope, seconds);
             let cancel_on_drop = Arc::new(CancelOnDrop);
 
             let statement = statement.to_owned();
@@ -43,7 +49,7 @@ impl TenantQueries {
             #[cfg(feature = "ballista")]
             let scheduler = self.store.fleet().and_then(|fleet| fleet.ballista.clone());
             let start = async move {
-                let frame = planning::plan(&context, &statement).await?;
+                let frame = planning::plan(state, &statement).await?;
                 if names_are_sealed {
                     sealed_names::refuse_conditions_on_names(frame.logical_plan())?;
                 }
@@ -63,6 +69,24 @@ impl TenantQueries {
                 (snapshot, cancel_on_drop),
             ))
         })
+    }
+
+    /// Takes a snapshot of the period that the statement reads.
+    async fn open_for(
+        &self,
+        statement: &str,
+        time_limit: TimeLimit,
+    ) -> Result<(SessionState, Arc<Snapshot>), QueryError> {
+        let trial_state = period::new_state()?;
+        let now = trial_state.execution_props().query_execution_start_time;
+        let search = runtime::await_isolated(period::find(trial_state, statement.to_owned()));
+        let needed = time_limit.apply(search).await??;
+
+        let session = Session::for_user(self, needed).await?;
+        let mut state = session.context.state();
+        // The period holds only for the same value of `now()`.
+        state.execution_props_mut().query_execution_start_time = now;
+        Ok((state, session.snapshot))
     }
 }
 

@@ -8,6 +8,7 @@ mod findings;
 mod health;
 mod registry;
 mod runs;
+mod settling;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -99,6 +100,7 @@ fn render(app: &App, service: &Service) -> Result<String, Failure> {
         .and_then(|()| findings::register_webhook(&registry, notices))
         .and_then(|()| findings::register_watched_rules(&registry, tenant, &watch, unchecked_turns))
         .and_then(|()| registry.add_timings())
+        .and_then(|()| settling::register(&registry, store))
         .and_then(|()| registry.encode())
         .map_err(Failure::unavailable)
 }

@@ -51,7 +51,7 @@ pub(crate) use self::sessions::session_tag;
 pub use self::sessions::{MissingTurns, SessionTurn};
 use self::settle::OwnShard;
 pub use self::settle::{SettleReport, SettleScope};
-pub use self::snapshot::{HotFile, Snapshot};
+pub use self::snapshot::{HotFile, RunsNeeded, Snapshot};
 pub(crate) use self::stored_run::StoredRun;
 use crate::access::Keyring;
 use crate::catalog::{pending, tenants};

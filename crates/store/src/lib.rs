@@ -52,7 +52,7 @@ pub use self::access::{Keyring, NewToken, Scope, Token, Tokens, new_secret};
 pub use self::catalog::aggregates::Total;
 pub use self::catalog::notices::{Notice, NoticeCounts};
 pub use self::engine::{
-    AppendReport, DuplicateCheck, Engine, HotFile, MissingTurns, OpenRunUsage, Reading,
+    AppendReport, DuplicateCheck, Engine, HotFile, MissingTurns, OpenRunUsage, Reading, RunsNeeded,
     ScanOptions, ScanPermit, ScanPurpose, ScannedRun, SessionTurn, SettleReport, SettleScope,
     Snapshot,
 };

@@ -43,7 +43,7 @@ impl Store {
         }
     }
 
-    /// Takes a snapshot, and streams the aggregates of these hours as they are at the same moment.
+    /// Takes a snapshot of these hours, and streams their aggregates as they are at the same moment.
     /// `sink` is called in a transaction, so it must not wait.
     pub fn snapshot_with_aggregates(
         &self,

@@ -21,6 +21,7 @@ pub(super) async fn summarise(
     window: &OverviewWindow,
 ) -> Result<RouteSummary, QueryError> {
     // Runs from before the window are read too, since a route that one of them took is not novel.
+    let session = &session.widened().await?;
     let filter = RunFilter {
         since: None,
         ..window.to_run_filter()

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use datafusion::prelude::{DataFrame, Expr, SQLOptions, SessionContext};
+use datafusion::execution::SessionState;
+use datafusion::prelude::{DataFrame, Expr, SQLOptions};
 use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -18,11 +19,7 @@ const MAX_STATEMENT_BYTES: usize = 1 << 20;
 /// Values and names cannot, so a long `IN` list is fine.
 const MAX_OPERATORS: usize = 1000;
 
-pub(super) async fn plan(
-    context: &SessionContext,
-    statement: &str,
-) -> Result<DataFrame, QueryError> {
-    let state = context.state();
+pub(super) async fn plan(state: SessionState, statement: &str) -> Result<DataFrame, QueryError> {
     let plan = state.statement_to_plan(parse(statement)?).await?;
 
     let read_only = SQLOptions::new()

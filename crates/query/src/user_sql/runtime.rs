@@ -31,15 +31,25 @@ static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
 pub(super) async fn run_isolated(
     start: impl Future<Output = Result<RowStream, QueryError>> + Send + 'static,
 ) -> Result<RowStream, QueryError> {
-    let runtime = RUNTIME.as_ref().map_err(QueryError::engine)?.handle();
+    let rows = await_isolated(start).await??;
+    Ok(poll_on(handle()?, rows))
+}
 
+/// Runs `work` on these threads. Dropping the future ends the work where it next yields.
+pub(super) async fn await_isolated<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, QueryError> {
     // Unlike a `JoinHandle`, a `JoinSet` aborts its task when it is dropped.
     let mut task = JoinSet::new();
-    task.spawn_on(start, runtime);
-    let Some(Ok(started)) = task.join_next().await else {
-        return Err(QueryError::task_panicked());
-    };
-    Ok(poll_on(runtime, started?))
+    task.spawn_on(work, handle()?);
+    match task.join_next().await {
+        Some(Ok(output)) => Ok(output),
+        _ => Err(QueryError::task_panicked()),
+    }
+}
+
+fn handle() -> Result<&'static Handle, QueryError> {
+    Ok(RUNTIME.as_ref().map_err(QueryError::engine)?.handle())
 }
 
 fn poll_on(runtime: &Handle, mut rows: RowStream) -> RowStream {

@@ -1,6 +1,8 @@
 //! The series of one scrape. Every name gets the prefix `untaken_`.
 
-use prometheus::{GaugeVec, IntCounterVec, IntGaugeVec, Opts, Result, TextEncoder};
+use std::time::Duration;
+
+use prometheus::{Counter, GaugeVec, IntCounterVec, IntGaugeVec, Opts, Result, TextEncoder};
 
 const NO_LABELS: &[&str] = &[];
 
@@ -35,6 +37,18 @@ impl Registry {
         let counters = self.counters(name, NO_LABELS, help)?;
         counters.with_label_values(NO_LABELS).inc_by(value);
         Ok(())
+    }
+
+    /// In seconds.
+    pub(super) fn add_duration_counter(
+        &self,
+        name: &str,
+        help: &str,
+        value: Duration,
+    ) -> Result<()> {
+        let counter = Counter::with_opts(options(name, help))?;
+        counter.inc_by(value.as_secs_f64());
+        self.0.register(Box::new(counter))
     }
 
     pub(super) fn add_gauge(&self, name: &str, help: &str, value: i64) -> Result<()> {

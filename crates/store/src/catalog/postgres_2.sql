@@ -150,3 +150,8 @@ CREATE TABLE shifts (
 );
 
 ALTER TABLE batches ADD COLUMN deferred_until BIGINT;
+
+ALTER TABLE segments ADD COLUMN earliest BIGINT;
+ALTER TABLE segments ADD COLUMN latest BIGINT NOT NULL DEFAULT 9223372036854775807;
+
+CREATE INDEX segments_by_time ON segments (tenant, latest) WHERE tier <> 'cold';

@@ -3,10 +3,15 @@
 //! A segment holds some settled runs: a Parquet file for each table in which they have rows, and one
 //! encrypted object with their payloads.
 
-use foldhash::{HashMap, HashSet};
+mod time_range;
+
+use foldhash::HashSet;
 use untaken_assembly::split::{is_split_off, possible_traces};
 use untaken_model::{ClosedSet, RunId, Tenant, Time};
 
+pub(crate) use self::time_range::{
+    TimeRange, files_in_period, in_period, set_time_range, without_time_range,
+};
 use super::run_index::{self, RunIndexEntry, read_segment_id};
 use super::sql::{Row, Transaction};
 use super::volume::Volume;
@@ -46,6 +51,7 @@ pub(crate) struct NewSegment {
     pub(crate) id: SegmentId,
     pub(crate) volume: Volume,
     pub(crate) files: Vec<TableFile>,
+    pub(crate) times: TimeRange,
     pub(crate) entries: Vec<RunIndexEntry>,
     /// Each run that paused for an approval, with the keyed hash of its thread.
     pub(crate) interrupted_threads: Vec<(RunId, i64)>,
@@ -201,24 +207,6 @@ pub(crate) fn files(tx: &dyn Transaction, segment: &SegmentId) -> Result<Vec<Tab
     )
 }
 
-/// The files of all the [`hot`] segments, by each segment's number.
-pub(crate) fn hot_files(
-    tx: &dyn Transaction,
-    tenant: &Tenant,
-) -> Result<HashMap<i64, Vec<TableFile>>> {
-    let sql = "SELECT segment, table_name, size, checksum FROM segments JOIN files USING (segment)
-               WHERE tenant = ? AND tier IN ('hot', 'pinned')";
-    let mut files: HashMap<i64, Vec<TableFile>> = HashMap::default();
-    tx.for_each_row(sql, &[tenant], |row| {
-        files
-            .entry(row.get("segment")?)
-            .or_default()
-            .push(read_file(row)?);
-        Ok(())
-    })?;
-    Ok(files)
-}
-
 /// Lists the segment and its files, but not its runs. Returns the segment's number.
 pub(super) fn insert(tx: &dyn Transaction, tenant: &Tenant, new: &NewSegment) -> Result<i64> {
     let oldest_arrival = new.entries.iter().map(|entry| entry.arrived_at).min();
@@ -228,8 +216,8 @@ pub(super) fn insert(tx: &dyn Transaction, tenant: &Tenant, new: &NewSegment) ->
         .filter(|entry| entry.quiet_since.is_some())
         .count();
     let number: i64 = tx.value(
-        "INSERT INTO segments (tenant, tier, name, runs, records, bytes, oldest, unjudged)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING segment",
+        "INSERT INTO segments (tenant, tier, name, runs, records, bytes, oldest, unjudged, earliest, latest)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING segment",
         &[
             tenant,
             &new.id.tier.as_str(),
@@ -239,6 +227,8 @@ pub(super) fn insert(tx: &dyn Transaction, tenant: &Tenant, new: &NewSegment) ->
             &new.volume.bytes,
             &oldest_arrival,
             &unjudged_runs,
+            &new.times.earliest,
+            &new.times.latest,
         ],
     )?;
     for file in &new.files {

@@ -168,3 +168,10 @@ CREATE TABLE shifts (
 
 -- Set on a batch that holds a small addition to one large run, which need not settle before this time.
 ALTER TABLE batches ADD COLUMN deferred_until INTEGER;
+
+-- The range of the times in a segment's rows. Until a segment of format 1 has been measured, its
+-- `earliest` is null, and it is in every period.
+ALTER TABLE segments ADD COLUMN earliest INTEGER;
+ALTER TABLE segments ADD COLUMN latest INTEGER NOT NULL DEFAULT 9223372036854775807;
+
+CREATE INDEX segments_by_time ON segments (tenant, latest) WHERE tier <> 'cold';

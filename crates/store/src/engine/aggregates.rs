@@ -7,7 +7,7 @@ use untaken_model::{Aggregate, Tenant, Time};
 use untaken_retention::aggregates::AggregateDelta;
 
 use super::open_runs::OpenRuns;
-use super::{Engine, Snapshot};
+use super::{Engine, RunsNeeded, Snapshot};
 use crate::catalog::Transaction;
 use crate::catalog::aggregates::{self, Names, Total};
 use crate::error::Result;
@@ -33,16 +33,18 @@ impl Engine {
         })
     }
 
-    /// Takes a snapshot, and visits the rows that the aggregates have for these hours at that moment.
+    /// Takes a snapshot of these hours, and visits the rows that the aggregates have for them at that moment.
     pub(crate) fn snapshot_visiting_aggregates(
         &self,
         tenant: &Tenant,
         hours: &Range<Time>,
         visit: impl FnMut(Aggregate) -> ControlFlow<()>,
     ) -> Result<Snapshot> {
-        self.snapshot_and(tenant, |tx, open_runs| {
-            visit_rows(tx, tenant, open_runs, hours, visit)
-        })
+        self.snapshot_and(
+            tenant,
+            &RunsNeeded::linked(hours.clone()),
+            |tx, open_runs| visit_rows(tx, tenant, open_runs, hours, visit),
+        )
     }
 }
 

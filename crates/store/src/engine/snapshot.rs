@@ -1,5 +1,7 @@
 //! A snapshot: what a query or a scan needs to read a tenant's hot tables as they were at one moment.
 
+use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -7,7 +9,7 @@ use foldhash::HashSet;
 use object_store::path::Path as ObjectKey;
 use parking_lot::Mutex;
 use untaken_model::table::Table;
-use untaken_model::{Run, RunId, Tenant};
+use untaken_model::{Run, RunId, Tenant, Time};
 use untaken_privacy::Keys;
 
 use super::Engine;
@@ -16,8 +18,33 @@ use crate::catalog::run_index::{self, StoredVersion};
 use crate::catalog::segments::{self, TableFile};
 use crate::catalog::{Transaction, erasures};
 use crate::error::{Conflict, Error, Result};
+use crate::evidence::ALL_TIME;
 use crate::objects::{self, Bucket, ObjectKeyVersions, SegmentId};
 use crate::storage::{ReadGuard, Storage};
+
+/// Up to this many segments of a period are listed in the bucket one by one.
+const MAX_SEGMENTS_LISTED_SINGLY: usize = 2000;
+
+/// The runs that a snapshot must have. It may have others too.
+#[derive(Clone)]
+pub struct RunsNeeded {
+    /// The runs that have a time in this period in any of their rows. A run with no start time counts
+    /// as starting when it arrived.
+    pub period: Range<Time>,
+    /// Whether the reader links interrupted runs to those that resume them, which may be of any time.
+    pub has_links: bool,
+}
+
+impl RunsNeeded {
+    pub const ALL: Self = Self::linked(ALL_TIME);
+
+    pub const fn linked(period: Range<Time>) -> Self {
+        Self {
+            period,
+            has_links: true,
+        }
+    }
+}
 
 /// Its files are not deleted until it is dropped or, in a fleet, until the grace period is over.
 pub struct Snapshot {
@@ -28,6 +55,8 @@ pub struct Snapshot {
     /// `None` if the root key is missing, or if the tenant has never written.
     pub keys: Option<Arc<Keys>>,
     pub lacks_root_key: bool,
+    /// False if segments outside a period have been left out.
+    pub is_of_all_time: bool,
     /// In the order of their numbers.
     pub(super) segments: Vec<SnapshotSegment>,
     pub(super) open_runs: Arc<OpenRuns>,
@@ -58,13 +87,19 @@ pub struct HotFile {
 impl Engine {
     /// This assembles the runs that have not settled, and have changed since the last snapshot.
     pub fn snapshot(&self, tenant: &Tenant) -> Result<Snapshot> {
-        self.snapshot_and(tenant, |_tx, _open_runs| Ok(()))
+        self.snapshot_of(tenant, &RunsNeeded::ALL)
+    }
+
+    /// Its cost does not grow with the history before the period.
+    pub fn snapshot_of(&self, tenant: &Tenant, needed: &RunsNeeded) -> Result<Snapshot> {
+        self.snapshot_and(tenant, needed, |_tx, _open_runs| Ok(()))
     }
 
     /// Also runs `work`, in the transaction that the snapshot is taken in.
     pub(super) fn snapshot_and(
         &self,
         tenant: &Tenant,
+        needed: &RunsNeeded,
         work: impl FnOnce(&dyn Transaction, &OpenRuns) -> Result<()>,
     ) -> Result<Snapshot> {
         let _span = tracing::info_span!("snapshot").entered();
@@ -73,6 +108,7 @@ impl Engine {
             has_interrupts: false,
             keys: None,
             lacks_root_key: false,
+            is_of_all_time: true,
             segments: Vec::new(),
             open_runs: Arc::default(),
             listed_versions: Mutex::default(),
@@ -80,7 +116,14 @@ impl Engine {
             _guard: self.storage.collector.begin_read(),
         };
         self.read_with_open_runs(tenant, |tx, open_runs| {
-            snapshot.add_settled_runs(tx, tenant)?;
+            snapshot.has_interrupts =
+                open_runs.has_interrupts || segments::has_interrupted_thread(tx, tenant, None)?;
+            let period = if needed.has_links && snapshot.has_interrupts {
+                &ALL_TIME
+            } else {
+                &needed.period
+            };
+            snapshot.add_settled_runs(tx, tenant, period)?;
             snapshot.add_open_runs(open_runs);
             work(tx, &snapshot.open_runs)
         })?;
@@ -154,20 +197,28 @@ impl Snapshot {
 
     fn list_versions(&self) -> Result<ObjectKeyVersions> {
         let objects = &self.storage.objects;
-        let mut versions = objects
-            .backend
-            .list_versions(&objects.folder(objects::HOT))?;
-        versions.extend(
-            objects
-                .backend
-                .list_versions(&objects.folder(objects::PINNED))?,
-        );
-        Ok(versions)
+        let mut folders: Vec<PathBuf> = Vec::new();
+        if self.is_of_all_time || self.segments.len() > MAX_SEGMENTS_LISTED_SINGLY {
+            folders.extend([objects::HOT, objects::PINNED].map(|name| objects.folder(name)));
+        } else {
+            folders.extend(
+                self.segments
+                    .iter()
+                    .map(|segment| objects.tables_path(&segment.id)),
+            );
+        }
+        objects.backend.list_versions(&folders)
     }
 
-    fn add_settled_runs(&mut self, tx: &dyn Transaction, tenant: &Tenant) -> Result<()> {
-        let mut files_by_segment = segments::hot_files(tx, tenant)?;
-        for segment in segments::hot(tx, tenant)? {
+    fn add_settled_runs(
+        &mut self,
+        tx: &dyn Transaction,
+        tenant: &Tenant,
+        period: &Range<Time>,
+    ) -> Result<()> {
+        self.is_of_all_time = *period == ALL_TIME;
+        let mut files_by_segment = segments::files_in_period(tx, tenant, period)?;
+        for segment in segments::in_period(tx, tenant, period)? {
             let mut superseded = HashSet::default();
             if segment.superseded_runs > 0 {
                 let versions = run_index::superseded_in(tx, &segment.id)?;
@@ -187,7 +238,6 @@ impl Snapshot {
         for erased in erasures::awaiting_purge(tx, tenant)? {
             self.leave_out(erased);
         }
-        self.has_interrupts = segments::has_interrupted_thread(tx, tenant, None)?;
         Ok(())
     }
 
@@ -195,7 +245,6 @@ impl Snapshot {
         for &older in &open_runs.replaced {
             self.leave_out(older);
         }
-        self.has_interrupts |= open_runs.has_interrupts;
         self.open_runs = open_runs;
     }
 

@@ -9,13 +9,15 @@ use std::path::{Path, PathBuf};
 use arrow::array::RecordBatch;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use untaken_model::table::Kind;
 use untaken_model::table::Row;
 use untaken_model::{LoadRows, Run};
 
 use super::columns::{self, KEY_COLUMNS};
 use super::table_files::TableFileCache;
+use super::time_range;
 use crate::catalog::run_index::RunIndexEntry;
-use crate::catalog::segments::TableFile;
+use crate::catalog::segments::{TableFile, TimeRange};
 use crate::error::{Error, Result};
 use crate::objects::{Objects, OpenedObject, SegmentId};
 
@@ -60,6 +62,20 @@ impl SegmentReader<'_> {
                 visit(entry, run)?;
             }
         }
+    }
+
+    pub(crate) fn time_range(&self) -> Result<TimeRange> {
+        let mut times = TimeRange::EMPTY;
+        for table in Run::TABLES {
+            let has_times = table.columns.iter().any(|column| column.kind == Kind::Time);
+            if has_times && let Some(file) = self.files.iter().find(|file| file.table == table.name)
+            {
+                let path = self.table_path(table.name);
+                let (_opened, footer) = self.cache.open(self.objects, &path, file)?;
+                times.extend(time_range::of_table(table, footer.metadata().row_groups()));
+            }
+        }
+        Ok(times)
     }
 
     /// `entries` must be in the order of their rows. Each table is read once.

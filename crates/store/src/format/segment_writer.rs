@@ -7,7 +7,7 @@ use untaken_privacy::{CompressedBlock, Keys, ObjectKey, Plaintext};
 
 use super::blocks::BlockWriter;
 use super::columns::RunBuffer;
-use super::parquet_layout;
+use super::{parquet_layout, time_range};
 use crate::catalog::Volume;
 use crate::catalog::run_index::{RunIndexEntry, RunLocation};
 use crate::catalog::segments::{NewSegment, TableFile};
@@ -122,7 +122,10 @@ impl<'a> SegmentWriter<'a> {
 
         let mut files = Vec::new();
         for (table, writer) in Run::TABLES.iter().zip(self.table_writers) {
-            let Some(writer) = writer else { continue };
+            let Some(mut writer) = writer else { continue };
+            writer.flush()?;
+            let times = time_range::of_table(table, writer.flushed_row_groups());
+            self.segment.times.extend(times);
             let bytes = writer.into_inner()?;
             self.segment.files.push(TableFile {
                 table: table.name.into(),

@@ -45,9 +45,9 @@ pub(crate) trait Backend: Send + Sync {
     /// The object's version, if it can be had without a request.
     fn version(&self, path: &Path) -> Option<ContentVersion>;
 
-    /// The versions of the objects under a folder, for a backend on which [`Backend::version`]
+    /// The versions of the objects under these folders, for a backend on which [`Backend::version`]
     /// gives none.
-    fn list_versions(&self, _folder: &Path) -> Result<ObjectKeyVersions> {
+    fn list_versions(&self, _folders: &[PathBuf]) -> Result<ObjectKeyVersions> {
         Ok(HashMap::new())
     }
 

@@ -122,6 +122,19 @@ impl Buckets {
         Ok(())
     }
 
+    async fn list_versions_in(&self, folder: &Path) -> Result<ObjectKeyVersions> {
+        let (bucket, prefix) = self.locate(folder)?;
+        let mut versions = HashMap::new();
+        let mut listing = bucket.client.list(Some(&prefix));
+        while let Some(object) = listing.next().await {
+            let object = object.map_err(|error| bucket.convert_error(folder, error))?;
+            if let Some(etag) = object.e_tag {
+                versions.insert(object.location, ContentVersion::ETag(etag));
+            }
+        }
+        Ok(versions)
+    }
+
     /// Visits every object under a folder, at any depth. With each comes the entry of `folder` that
     /// is the object or contains it.
     fn visit_objects(
@@ -235,14 +248,11 @@ impl Backend for Buckets {
         None
     }
 
-    fn list_versions(&self, folder: &Path) -> Result<ObjectKeyVersions> {
-        let mut versions = HashMap::new();
-        self.visit_objects(folder, |_entry, object| {
-            if let Some(etag) = object.e_tag {
-                versions.insert(object.location, ContentVersion::ETag(etag));
-            }
-        })?;
-        Ok(versions)
+    fn list_versions(&self, folders: &[PathBuf]) -> Result<ObjectKeyVersions> {
+        let listings = stream::iter(folders).map(|folder| self.list_versions_in(folder));
+        let listings: Vec<ObjectKeyVersions> =
+            runtime().block_on(listings.buffer_unordered(CONCURRENT_REQUESTS).try_collect())?;
+        Ok(listings.into_iter().flatten().collect())
     }
 
     fn tables_bucket(&self) -> Option<&Bucket> {

@@ -9,9 +9,9 @@ use untaken_retention::{CheckpointConfig, Planner, RetentionConfig, RetentionRep
 use super::cold_expiry::ColdExpiry;
 use super::hot_pass::HotPass;
 use super::{PassMode, Retention, sampling_review};
-use crate::catalog::{clock, pins, tombstones};
+use crate::catalog::{clock, pins, segments, tombstones};
 use crate::engine::Candidates;
-use crate::error::{FirstError, Result};
+use crate::error::{Error, FirstError, Result};
 use crate::storage::{MaintenanceLock, SweepOptions};
 
 /// How long a scheduled pass waits for another node to release the maintenance lock. After that the
@@ -74,6 +74,7 @@ impl Retention {
         } else {
             pass.prepare();
             pass.apply_to_hot_tier()?;
+            pass.measure_old_segments()?;
             pass.write_cold_records()?;
             pass.apply_to_cold_tier()?;
             pass.clean_up()?;
@@ -127,6 +128,29 @@ impl Pass<'_> {
             is_dry_run: self.mode == PassMode::DryRun,
         };
         hot_pass.run(&mut self.report, &mut self.first_error)
+    }
+
+    /// Records the range of times of each segment from format version 1, so that queries can skip it.
+    fn measure_old_segments(&mut self) -> Result<()> {
+        let Retention {
+            storage, engine, ..
+        } = self.retention;
+        let catalog = &storage.catalog;
+        for segment in catalog.read(|tx| segments::without_time_range(tx, self.tenant))? {
+            let reader = catalog.read(|tx| storage.open_segment(tx, &segment.id))?;
+            match reader.time_range() {
+                // Compaction may have replaced the segment, which then has no files and no row.
+                Ok(times) => {
+                    catalog.write(|tx| segments::set_time_range(tx, &segment.id, times))?
+                }
+                // Every query still reads the segment, and reports the damage.
+                Err(Error::Damaged { .. } | Error::NewerFormat { .. }) => {}
+                Err(error) => return Err(error),
+            }
+            self.first_error
+                .record(engine.settle_between_steps(self.lock, self.now));
+        }
+        Ok(())
     }
 
     fn write_cold_records(&mut self) -> Result<()> {

@@ -11,6 +11,7 @@ mod objects;
 #[cfg(target_os = "linux")]
 mod sandbox;
 pub(crate) mod services;
+mod shards;
 mod starting;
 pub(crate) mod suite;
 mod watch;

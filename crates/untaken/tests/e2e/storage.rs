@@ -2,10 +2,13 @@
 
 mod aggregates;
 mod bundles;
+#[cfg(target_os = "linux")]
+mod cores;
 mod counts;
 mod durability;
 pub(crate) mod findings;
 mod formats;
+mod history;
 mod ledger;
 mod order;
 mod privacy;

@@ -48,7 +48,7 @@ fn pause_while_settling(node: &Server, services: &Services, fleet: &Fleet) {
     let request = node.address.post("/api/v1/maintain");
     thread::spawn(move || request.send_empty());
 
-    // Every tick of upkeep takes the lease for a moment. A settle that waits for S3 keeps it.
+    // A retention pass takes the lease for a moment. A settle that waits for S3 keeps it.
     wait_until("a settle holds the lease", || {
         let epoch = held_lease_epoch(fleet);
         thread::sleep(Duration::from_secs(1));
@@ -185,7 +185,7 @@ fn three_nodes_under_faults_end_as_one_embedded_store_does() {
 }
 
 /// Returns the fleet's first node, and leaves the embedded store usable.
-fn copy_into_fleet(embedded: &Folder, fleet: &Fleet) -> Folder {
+pub(super) fn copy_into_fleet(embedded: &Folder, fleet: &Fleet) -> Folder {
     let node = fleet.first_node("");
     embedded
         .run(&[
