@@ -66,8 +66,8 @@ impl Notifier {
                 failures.fetch_add(1, Ordering::Relaxed);
                 tracing::error!("the finding {finding_id} {problem}");
             }
-            recorded?;
             self.pause_until(resume_at);
+            recorded?;
         }
         Ok(())
     }

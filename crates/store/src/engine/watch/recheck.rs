@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use untaken_model::{RunId, Tenant, Time};
 
-use crate::catalog::{Transaction, run_index, segments, watch};
+use crate::catalog::{Transaction, erasures, run_index, segments, watch};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::objects::SegmentId;
@@ -45,7 +45,10 @@ impl Engine {
             }
             let entries = run_index::in_segment(tx, &segment)?;
             let run_ids: Vec<RunId> = entries.iter().map(|entry| entry.run_id).collect();
-            let still_here: HashSet<&RunId> = run_ids.iter().collect();
+            let mut still_here: HashSet<RunId> = run_ids.iter().copied().collect();
+            for erased in erasures::awaiting_purge(tx, tenant)? {
+                still_here.remove(&erased.run_id);
+            }
             let mut delta = WatchDelta::default();
             for run in checked {
                 if still_here.contains(&run.run_id()) {
