@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 use untaken_findings::{CheckOutcome, Finding, SignalKind};
 use untaken_model::{RunId, Time};
-use untaken_store::{EraseRequest, Requester, SettleScope};
+use untaken_store::SettleScope;
 use untaken_testkit::rules::rules_file;
 use untaken_testkit::spans::{Span, agent, calls};
 
-use crate::test_store::{NOW, TestStore, run_id};
+use crate::test_store::{NOW, TestStore};
 
 pub(crate) const NO_DELETE: &str = "name = 'no delete'; never = 'delete_user'";
 pub(crate) const VERIFIED: &str = "name = 'verified'; action = 'refund'; only_after = 'verify'";
@@ -60,22 +60,6 @@ impl TestStore {
         self.append(spans);
         self.settle();
         self.check(SettleScope::All, NOW);
-    }
-
-    pub(crate) fn erase(&self, run: u64) {
-        let request = EraseRequest {
-            run_ids: &[run_id(run)],
-            subject: None,
-            is_dry_run: false,
-        };
-        let requester = Requester {
-            by: "test".into(),
-            at: NOW,
-        };
-        self.store
-            .retention
-            .erase(&self.tenant, request, &requester)
-            .unwrap();
     }
 
     /// In the order of their rules' names.
