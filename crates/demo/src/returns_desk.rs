@@ -19,7 +19,8 @@ pub const WORKFLOW: &str = "returns-desk";
 /// The help page that is out of date.
 pub const STALE_DOCUMENT: &str = "faq-2019.md";
 
-const RUN_COUNT: usize = 36;
+/// With far fewer, what the wrong refunds share would not be beyond noise.
+const RUN_COUNT: usize = 108;
 /// A reviewer has looked at each wrong refund, and at one in this many of the other runs.
 const REVIEWED_ONE_IN: usize = 2;
 const SEED: u64 = 3;

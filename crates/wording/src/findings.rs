@@ -8,6 +8,9 @@ pub const LIMIT_OF_SIGNALS: &str = "Signals see only what their rules state, so 
 pub const CAUTION_ABOUT_FIXTURES: &str = "Sensitive values have been replaced, but free text may \
                                           hold more. Read the fixtures before you commit them.";
 
+pub const HINT_ABOUT_STUBS: &str = "A fixed agent may make a call that a recording lacks. The gate \
+                                    then stops there, and names the --stub to give.";
+
 pub fn describe_checked_runs(count: u64) -> String {
     let verb = if count == 1 { "was" } else { "were" };
     format!("{} {verb} checked.", pluralize(count, "run"))

@@ -19,10 +19,10 @@ const series = metrics.split("\n").filter((line) => line.startsWith("untaken_"))
 
 test("/metrics needs a token once there is one", () => assert.equal(anonymous.status, 401));
 
-test("/metrics passes promtool, and counts each of the demo's 336 runs", async () => {
+test("/metrics passes promtool, and counts each of the demo's 408 runs", async () => {
   await promtool(["check", "metrics"], metrics);
   const runs = series.filter((line) => /^untaken_runs_(total|unfinished)/.test(line));
-  assert.equal(runs.reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0), 336);
+  assert.equal(runs.reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0), 408);
 });
 
 test("no label names a tool or a user", () => {

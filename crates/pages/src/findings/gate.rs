@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use untaken_findings::{DraftedCase, GateDraft, RuleDraft};
-use untaken_wording::findings::CAUTION_ABOUT_FIXTURES;
+use untaken_wording::findings::{CAUTION_ABOUT_FIXTURES, HINT_ABOUT_STUBS};
 use untaken_wording::{pluralize, shell_quote};
 
 use crate::page::Page;
@@ -80,7 +80,7 @@ fn commands_card(draft: &GateDraft) -> Markup {
                 "untaken gate " (folder) " -- COMMAND\n"
                 "untaken gate " (folder) " --model-url URL"
             }
-            p.muted { "A case that breaks its rule fails until the agent is fixed. Nothing was saved on the server." }
+            p.muted { (HINT_ABOUT_STUBS) " Nothing was saved on the server." }
         }
     }
 }

@@ -37,7 +37,10 @@ pub fn experiments_page(run: &Run, forms: &ExperimentForms, viewer: &Viewer) -> 
         (view.tabs(Tab::Experiments))
         @if let Some(error) = &forms.error { (error_box(error)) }
         @match &forms.parts {
-            Err(reason) => p.notice { b { "No model can be asked again here: " } (reason) },
+            Err(reason) => {
+                p.notice { b { "No model can be asked again here: " } (reason) }
+                (own_code_card(run))
+            }
             Ok(parts) if forms.endpoints.is_empty() => (commands_card(run, parts, &forms.fields)),
             Ok(parts) => (FormsView { run, parts, forms }.render()),
         }
@@ -46,6 +49,19 @@ pub fn experiments_page(run: &Run, forms: &ExperimentForms, viewer: &Viewer) -> 
         (view.experiments_card())
     };
     view.page_with_heading(content)
+}
+
+fn own_code_card(run: &Run) -> Markup {
+    html! {
+        section.card {
+            h2 { "With the agent’s own code" }
+            p { "If an Untaken SDK recorded this run, these replay it through the command that starts your agent:" }
+            pre {
+                "untaken blame " (run.run_id) " -- COMMAND\n"
+                "untaken replay " (run.run_id) " -- COMMAND"
+            }
+        }
+    }
 }
 
 /// Says what will be sent. Its form repeats `fields`, and holds the experiment to this many calls.

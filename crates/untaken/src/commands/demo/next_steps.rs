@@ -13,6 +13,9 @@ use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
 use crate::terminal::{BOLD, DIM, escape_controls, stdout};
 
+/// Results for the calls that a better model makes in place of a wrong refund.
+const STUBS: &str = "--stub 'grant_credit={}' --stub 'escalate={}'";
+
 pub(super) fn print_next_steps(
     report: &DemoReport,
     server: &ServerAddress,
@@ -121,7 +124,7 @@ pub(super) fn print_steps_without_code(
         &mut out,
         "Would the larger model pass them?",
         &format!(
-            "gate {cases} --model-url {url} --model {}",
+            "gate {cases} --model-url {url} --model-name {} {STUBS}",
             ScriptedModel::LARGE
         ),
     )?;

@@ -9,7 +9,7 @@ use untaken_findings::{DraftedCase, FindingId, GateDraft, RuleDraft, SkippedRun}
 use untaken_gate::Verdict;
 use untaken_model::RunId;
 use untaken_service::DraftGate;
-use untaken_wording::findings::CAUTION_ABOUT_FIXTURES;
+use untaken_wording::findings::{CAUTION_ABOUT_FIXTURES, HINT_ABOUT_STUBS};
 use untaken_wording::{pluralize, shell_quote};
 
 use super::Findings;
@@ -120,6 +120,7 @@ fn write_gate(draft: &GateDraft, saved: &SavedGate<'_>, out: &mut impl Write) ->
     }
 
     if !saved.cases.is_empty() {
+        writeln!(out, "{HINT_ABOUT_STUBS}")?;
         let folder = shell_quote(&format_path(saved.folder));
         writeln!(
             out,

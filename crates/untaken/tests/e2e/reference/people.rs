@@ -170,7 +170,7 @@ fn demo_runs_by_identifier(folder: &Folder, server: &Server) -> RunsByIdentifier
 #[test]
 #[ignore = "runs with the reference tests"]
 fn every_identifier_of_the_demo_is_found_and_can_be_erased() {
-    const DEMO_RUNS: usize = 336;
+    const DEMO_RUNS: usize = 408;
 
     let folder = Folder::new();
     folder.run(&["demo", "--no-serve"]).ok();

@@ -31,7 +31,7 @@ fn assert_has_every_kind_of_run(folder: &Folder) {
     ] {
         assert_eq!(distinct_values(folder, table, column), values);
     }
-    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["336"]);
+    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["408"]);
     assert_eq!(folder.rows("SELECT kind FROM gaps"), [""; 0]);
 
     let recoveries = "SELECT DISTINCT name FROM actions
@@ -103,7 +103,7 @@ fn the_demo_holds_every_kind_of_run_and_its_commands_print_what_the_readme_shows
     ] {
         assert!(findings.contains(title), "{findings}");
     }
-    let strongest = explanation.lines().find(|line| line.starts_with("1."));
+    let strongest = explanation.lines().find(|line| line.starts_with(" 1."));
     assert!(
         strongest.unwrap_or_default().contains("refund_rules"),
         "{explanation}"
@@ -125,7 +125,7 @@ fn the_demo_holds_every_kind_of_run_and_its_commands_print_what_the_readme_shows
 
     // The experiments are noted on the run, and add no runs of their own.
     assert!(run_suggested_command(commands[2]).contains("cause      support/refund_rules#1"));
-    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["336"]);
+    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["408"]);
 
     assert_readme_samples_are_in(&(outputs.concat() + &introduction));
 }
@@ -201,7 +201,7 @@ fn the_demo_serves_a_folder_and_a_model_of_its_own() {
     let runs = Reply::of(client().get(format!("{url}/api/v1/runs")).call()).json();
     let second_demo = Output::of(&mut demo_command(&home));
 
-    assert_eq!(items(&runs).len(), 336);
+    assert_eq!(items(&runs).len(), 408);
     second_demo.fails(2, "a demo is serving already");
     assert!(!home.path("mine").exists());
     assert_commands_with_its_model_work(&first_demo);
