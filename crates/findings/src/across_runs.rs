@@ -4,7 +4,7 @@
 //! of a bounded size, from which they can be subtracted again. So a verdict depends on the set of runs,
 //! and not on the order in which they came.
 
-mod earliest_starts;
+mod earliest_times;
 pub mod first_write;
 mod history;
 pub mod outlier;

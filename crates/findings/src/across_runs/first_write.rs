@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use untaken_model::{Effect, Run, SpanId, Status, Text, Time};
 
-use super::earliest_starts::EarliestStarts;
-use super::profile::RunProfile;
+use super::earliest_times::EarliestTimes;
 
-/// A workflow is new until this many of its runs have begun. Only whole records count, since any other
+/// A workflow is new until this many of its runs have ended. Only whole records count, since any other
 /// may hide the write.
 const ESTABLISHED_RUNS: usize = 100;
 /// The rule says nothing of further tools.
@@ -50,29 +49,18 @@ pub(super) fn first_calls(run: &Run, began_at: Time) -> Vec<FirstCall> {
 /// new one when it is declared a write.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FirstUses {
-    starts: EarliestStarts<ESTABLISHED_RUNS>,
+    ends: EarliestTimes<ESTABLISHED_RUNS>,
     tools: BTreeMap<Text, i64>,
 }
 
 impl FirstUses {
-    pub(super) fn add(&mut self, run: &RunProfile) {
-        if run.is_whole {
-            self.starts.count(run.began_at, 1);
-        }
-        for call in &run.first_calls {
-            self.note_call(&call.name, call.called_at);
-        }
-    }
-
-    /// A call that has been seen stays seen.
-    pub(super) fn subtract(&mut self, run: &RunProfile) {
-        if run.is_whole {
-            self.starts.count(run.began_at, -1);
-        }
+    /// Counts a whole run, or takes one back. A call that has been seen stays seen.
+    pub(super) fn count_run(&mut self, ended_at: Time, change: i64) {
+        self.ends.count(ended_at, change);
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
-        self.starts.merge(&other.starts);
+        self.ends.merge(&other.ends);
         for (name, &called_at) in &other.tools {
             self.note_call(name, Time(called_at));
         }
@@ -93,7 +81,7 @@ impl FirstUses {
 
     /// Whether the rule fires on a write.
     pub fn fires_on(&self, name: &str, called_at: Time) -> bool {
-        let established_at = self.starts.established_at();
+        let established_at = self.ends.established_at();
         self.is_first(name, called_at) && established_at.is_some_and(|time| time < called_at)
     }
 }

@@ -23,7 +23,12 @@ pub struct WorkflowHistory {
 impl WorkflowHistory {
     pub fn add(&mut self, run: &RunProfile) {
         *self.runs_by_day.entry(Day::of(run.began_at)).or_default() += 1;
-        self.first_uses.add(run);
+        if let Some(ended_at) = run.ended_whole_at {
+            self.first_uses.count_run(ended_at, 1);
+        }
+        for call in &run.first_calls {
+            self.first_uses.note_call(&call.name, call.called_at);
+        }
         self.usual_sizes.count(&run.sizes, 1);
     }
 
@@ -34,7 +39,9 @@ impl WorkflowHistory {
             Some(runs) if *runs > 1 => *runs -= 1,
             _ => _ = self.runs_by_day.remove(&day),
         }
-        self.first_uses.subtract(run);
+        if let Some(ended_at) = run.ended_whole_at {
+            self.first_uses.count_run(ended_at, -1);
+        }
         self.usual_sizes.count(&run.sizes, -1);
     }
 

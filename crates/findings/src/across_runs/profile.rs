@@ -10,8 +10,8 @@ use crate::rules::can_have_signals;
 
 pub struct RunProfile {
     pub began_at: Time,
-    /// The run has finished, and its record has every step.
-    pub(super) is_whole: bool,
+    /// `None` unless the run has finished, and its record has every step.
+    pub(super) ended_whole_at: Option<Time>,
     pub first_calls: Vec<FirstCall>,
     pub sizes: Sizes,
     /// `None` unless the run is whole and names a version.
@@ -35,12 +35,14 @@ impl RunProfile {
         let began_at = began_at(run, arrived_at);
         let mut profile = Self {
             began_at,
-            is_whole: run.has_finished() && Completeness::of(run) == Completeness::Whole,
+            ended_whole_at: None,
             first_calls: first_calls(run, began_at),
             sizes: Sizes::default(),
             conduct: None,
         };
-        if profile.is_whole {
+        if run.has_finished() && Completeness::of(run) == Completeness::Whole {
+            let nanoseconds = run.overview.duration_ms.unwrap_or(0.0) * 1e6;
+            profile.ended_whole_at = Some(Time(began_at.0.saturating_add(nanoseconds as i64)));
             profile.sizes = Sizes::of(run);
             profile.conduct = Conduct::of(run);
         }

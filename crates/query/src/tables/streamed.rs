@@ -13,7 +13,6 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::PartitionStream;
 use untaken_model::table::Table;
 
-use crate::run_filter::now;
 use crate::{QueryError, RowStream, TenantQueries};
 
 /// How many batches the store may produce ahead of the query.
@@ -63,7 +62,7 @@ impl PartitionStream for StorePartition {
                 Err(_) => ControlFlow::Break(()),
             };
             store
-                .stream_table(&tenant, table, now(), &mut send)
+                .stream_table(&tenant, table, jiff::Timestamp::now().into(), &mut send)
                 .map_err(|error| QueryError::from(error).into_datafusion())
         });
         stream.build()

@@ -58,3 +58,10 @@ fn the_second_use_does_not_become_the_first_when_that_is_erased() {
     shop.send([deletion(202)]);
     assert_eq!(shop.findings(), []);
 }
+
+#[test]
+fn runs_that_were_still_under_way_are_no_history() {
+    let shop = Shop::with_runs((1..=120).map(|number| routine(number).long_lasting()));
+    shop.send([deletion(200)]);
+    assert_eq!(shop.findings(), []);
+}

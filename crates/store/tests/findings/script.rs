@@ -92,6 +92,12 @@ impl Script {
         self
     }
 
+    /// Makes the run last through the first thousand seconds.
+    pub(crate) fn long_lasting(mut self) -> Self {
+        self.root = self.root.map(|root| root.during(0, 1_000_000));
+        self
+    }
+
     /// Adds a step whose parent never arrives.
     pub(crate) fn with_gap(self) -> Self {
         self.step(|number| {

@@ -10,7 +10,7 @@ use untaken_model::Time;
 
 use super::conduct::{Behaviour, Conduct};
 use super::significance::Share;
-use crate::across_runs::earliest_starts::EarliestStarts;
+use crate::across_runs::earliest_times::EarliestTimes;
 
 const GROUPS: usize = 64;
 /// A version is new until this many of its runs have begun.
@@ -23,7 +23,7 @@ const MAX_UNMERGED_BEHAVIOURS: usize = 5000;
 /// The catalog stores it as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct VersionCounts {
-    starts: EarliestStarts<ESTABLISHED_RUNS>,
+    starts: EarliestTimes<ESTABLISHED_RUNS>,
     last_start: Option<Time>,
     runs: GroupCounts,
     /// None is ever removed, so a run is subtracted from the same counts that it was added to.

@@ -96,7 +96,7 @@ fn a_finding_selects_its_runs_and_is_in_a_backup() {
     let cohorts = [format!("finding={id}"), format!("finding!={id}")];
     let report = folder
         .run(&["diff", &cohorts[0], &cohorts[1], "--json"])
-        .json();
+        .report(1);
     assert_eq!(report["runs"], json!([51, 152]));
     folder
         .run(&["doctor", "--where", "finding=000000000000"])
