@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use untaken_findings::{CheckOutcome, FindingState};
-use untaken_retention::RetentionConfig;
+use untaken_retention::{RetentionConfig, RetentionSections};
 use untaken_store::{PassMode, SettleScope};
 use untaken_testkit::spans::{Span, calls, chat};
 
@@ -94,6 +94,19 @@ fn a_server_waits_for_an_earlier_turn_that_is_on_its_way() {
 }
 
 #[test]
+fn the_pending_spans_of_an_earlier_turn_count() {
+    let store = TestStore::watching(&[VERIFIED]);
+    let [verification, root] = turn("chat", 1, &["verify"]).try_into().unwrap();
+    store.append(&[vec![root], turn("chat", 2, &["refund"])].concat());
+    store.settle();
+    store.append(&[verification]);
+    store.check(SettleScope::Ready, seconds_later(90));
+
+    assert_eq!(store.violations(), NONE);
+    assert_eq!(store.checks("verified", CheckOutcome::Kept), 1);
+}
+
+#[test]
 fn the_wait_for_earlier_turns_ends() {
     for (has_pending_run, seconds) in [(false, 10), (true, 90)] {
         let store = TestStore::watching(&[VERIFIED]);
@@ -141,6 +154,13 @@ fn a_turn_after_one_that_was_sampled_out_is_undetermined() {
             .flat_map(|session| turn(&format!("chat-{session}"), first_run + session, &[tool]))
             .collect()
     };
+    // Only runs whose actions are all declared reads are sampled.
+    let sections = serde_json::from_value(json!({ "actions": { "read": ["verify"] } })).unwrap();
+    store
+        .store
+        .settings
+        .configure(&sections, &RetentionSections::default())
+        .unwrap();
     store.import(&turns(1, "verify"));
     let mut config = RetentionConfig::default();
     config.sampling.keep_rate = 0.0;

@@ -86,7 +86,8 @@ impl Engine {
         for group in group_for_reading(stretches) {
             let turns = group.iter().flat_map(|stretch| &stretch.turns);
             let run_ids: Vec<RunId> = turns.map(|turn| turn.place.run_id).collect();
-            let runs = self.read_settled_runs(tenant, &run_ids)?;
+            // With their pending records, since those of a long turn may not settle for an hour.
+            let runs = self.read_hot_runs(tenant, &run_ids)?;
             let runs: HashMap<RunId, &Run> = runs.iter().map(|run| (run.run_id, run)).collect();
             for stretch in &group {
                 checker.check(stretch, &runs);
