@@ -86,7 +86,7 @@ pageTest("a filtered list of runs can be explained, and a mistake in a selector 
 
   await page.getByLabel("Runs to explain").fill("lables=wrong");
   await follow(button(page, "Explain"));
-  assert.match(await page.getByRole("alert").textContent(), /labels/);
+  assert.match(await page.getByRole("alert").textContent(), /no column `lables`/);
 }, { refusals: [400] });
 
 pageTest("with no finding, the page counts the runs, promises nothing, and leads on", quiet, async (page) => {

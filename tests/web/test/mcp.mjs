@@ -73,9 +73,10 @@ test("a large query is cut, and says so", async () => {
 test("no table holds a raw value", async () => {
   const tables = [...(await call("describe_tables", {})).matchAll(/^(\w+): /gm)].map((it) => it[1]);
   assert.ok(tables.includes("actions"));
-  for (const table of tables.filter((it) => it !== "aggregates")) {
+  for (const table of tables.filter((it) => !["aggregates", "findings"].includes(it))) {
     assert.match(await call("query", { sql: `SELECT * FROM ${table} WHERE run_id = '${refunded.id}'` }), /"run_id"/);
   }
+  assert.match(await call("query", { sql: "SELECT * FROM findings" }), /"title"/);
 });
 
 test("a write and an unknown run are errors of the tool", async () => {

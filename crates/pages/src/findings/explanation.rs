@@ -64,7 +64,7 @@ fn selector_form(query: &QueryParams) -> Markup {
             label.grow {
                 "Runs to explain"
                 input.mono name="selector" value=[query.get("selector")] required autocomplete="off"
-                    placeholder="labels=wrong, action=issue_refund, or CEL";
+                    placeholder="labels=wrong, action=TOOL, or CEL";
             }
             label {
                 "Workflow"

@@ -40,15 +40,18 @@ pub fn list_page(
             p.facts { "What stated rules have noticed in your runs, the most pressing first. No model reads them." }
         }
         (workflow_links(query, findings))
-        @if shown.is_empty() {
-            (empty_card(state, checked_runs))
-        } @else {
-            div.card.flush { (findings_table(&shown)) }
-            p.muted #total {
-                @if shown.len() > MAX_ROWS {
-                    "These are the first " (MAX_ROWS) " of " (pluralize(shown.len(), "finding")) ". "
+        // The page that waits for the first run looks for this part.
+        div data-part {
+            @if shown.is_empty() {
+                (empty_card(state, checked_runs))
+            } @else {
+                div.card.flush { (findings_table(&shown)) }
+                p.muted #total {
+                    @if shown.len() > MAX_ROWS {
+                        "These are the first " (MAX_ROWS) " of " (pluralize(shown.len(), "finding")) ". "
+                    }
+                    (describe_checked_runs(checked_runs)) " " (LIMIT_OF_SIGNALS)
                 }
-                (describe_checked_runs(checked_runs)) " " (LIMIT_OF_SIGNALS)
             }
         }
         (introduction(true))
