@@ -64,7 +64,7 @@ fn factors_that_go_together_are_one_line_that_the_most_useful_leads() {
         if number < 82 {
             retrieve(run, "faq.md");
         }
-        label_if(run, number < 30 || number > 395);
+        label_if(run, !(30..=395).contains(&number));
     });
     let explanation = explain("labels=wrong", &runs);
     assert_eq!(titles(&explanation), ["the document faq.md was retrieved"]);

@@ -1,6 +1,7 @@
 //! Measures the real binary on large stores, which an agent on the Rust SDK fills through a server.
 #![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
+mod explain;
 mod findings;
 mod sampling;
 mod store;
@@ -28,4 +29,6 @@ fn main() {
     sampling::report(&Store::new(free_address));
     println!();
     findings::report(&Store::new(free_address));
+    println!();
+    explain::report(&Store::new(free_address));
 }

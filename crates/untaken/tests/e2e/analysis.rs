@@ -4,6 +4,7 @@ mod cohorts;
 mod conversations;
 mod diff;
 mod doctor;
+mod explain;
 mod findings;
 mod gate;
 mod lists;
