@@ -26,16 +26,33 @@ pub(crate) enum Scope {
     SoFar,
 }
 
-/// What a column is about. Of two that always go together, the one that sorts first is more useful.
+/// What a column is about. Of two with equal evidence, the one that sorts first is more useful.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Claim<'s> {
     pub(crate) is_missed: bool,
+    pub(crate) precedence: u8,
+    /// How many of all the sampled runs have the factor, whether or not they are compared.
+    pub(crate) runs: usize,
     pub(crate) factor: &'s Factor,
     pub(crate) scope: Scope,
     pub(crate) fact: u32,
 }
 
 impl Claim<'_> {
+    /// True if this is the better title for two claims that the compared rows cannot tell apart. A
+    /// factor that is also in many runs elsewhere, where nothing went wrong, is the less likely cause.
+    pub(crate) fn is_more_useful_than(&self, other: &Self) -> bool {
+        let own_sort = (self.is_missed, self.precedence);
+        let other_sort = (other.is_missed, other.precedence);
+        if own_sort != other_sort {
+            return own_sort < other_sort;
+        }
+        if self.fact == other.fact {
+            return self.scope < other.scope;
+        }
+        !self.is_missed && 2 * self.runs < other.runs
+    }
+
     pub(crate) fn title(&self) -> String {
         let title = self.factor.title(self.is_missed);
         match self.scope {
@@ -179,6 +196,8 @@ impl<'s> Columns<'s> {
                 self.columns.push(Column {
                     claim: Claim {
                         is_missed,
+                        precedence: factor.precedence(),
+                        runs: contender.count,
                         factor,
                         scope,
                         fact: contender.fact,

@@ -4,10 +4,11 @@ use foldhash::HashMap;
 use untaken_reports::explanation::{FactorKind, FactorTest, TestPlayer};
 use untaken_wording::shell_quote;
 
-use crate::columns::Claim;
+use crate::columns::{Claim, Scope};
 use crate::factor::{Fact, Factor, Versioned};
 use crate::question::Standing;
 use crate::sample::{Record, Sample};
+use crate::search::Line;
 use crate::table::{Row, Table};
 
 /// What the configuration says about the model's endpoint. The default knows nothing.
@@ -49,9 +50,12 @@ pub(crate) struct TestChooser<'a> {
 }
 
 impl TestChooser<'_> {
-    /// `rows` are some selected rows that have the claims, the latest first.
-    pub(crate) fn choose(&self, claims: &[Claim<'_>], rows: &[&Row]) -> Option<FactorTest> {
+    /// `rows` are some selected rows that have the line's factor, the latest first.
+    pub(crate) fn choose(&self, line: &Line<'_>, rows: &[&Row]) -> Option<FactorTest> {
+        let claims = line.lead.claims.as_slice();
+        // Only `blame` can choose between rival documents, since it tries every part of the prompt.
         if let [claim] = claims
+            && !(line.has_rival && claim.factor.kind() == FactorKind::Document)
             && let Some(test) = self.replay_of_selection(claim, rows)
         {
             return Some(test);
@@ -126,7 +130,9 @@ impl TestChooser<'_> {
 
     /// Blames one run: if possible, one that has both the factor and the outcome.
     fn blame(&self, claim: &Claim<'_>, rows: &[&Row]) -> Option<FactorTest> {
-        let runs = rows.iter().filter_map(|row| self.run_with_outcome(row));
+        let runs = rows
+            .iter()
+            .filter_map(|row| self.run_with_outcome(row, claim.scope));
         let run = runs.min_by_key(|run| {
             let lacks_factor = !claim.is_missed && run.timing_of(claim.fact).is_none();
             (lacks_factor, !run.has_point_of_commitment)
@@ -150,13 +156,21 @@ impl TestChooser<'_> {
         Some(FactorTest { arguments, player })
     }
 
-    fn run_with_outcome(&self, row: &Row) -> Option<&Record> {
+    /// A label on a session's last turn is often about what an earlier turn committed.
+    fn run_with_outcome(&self, row: &Row, scope: Scope) -> Option<&Record> {
         let records = &self.table.records;
         if let Some(committing) = row.committing_record {
             return Some(&records[committing]);
         }
         let own = records[row.records.clone()].iter();
-        own.max_by_key(|record| (record.standing, record.has_failed, record.steps))
+        let own = own.max_by_key(|record| (record.standing, record.has_failed, record.steps))?;
+        if own.has_failed || scope == Scope::OwnTurn {
+            return Some(own);
+        }
+        let mut earlier = records[row.session_start..row.records.start].iter();
+        earlier
+            .rfind(|record| record.commitment.is_some())
+            .or(Some(own))
     }
 }
 

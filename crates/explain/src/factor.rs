@@ -3,7 +3,6 @@
 use untaken_model::Text;
 use untaken_reports::explanation::FactorKind;
 
-/// Of two factors that always go together, the one that sorts first gives the line its title.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Factor {
     Document {
@@ -94,6 +93,21 @@ impl Factor {
                 FactorKind::Constraint
             }
             Self::Choice { .. } | Self::Call { .. } | Self::Observation { .. } => FactorKind::Step,
+        }
+    }
+
+    /// Of two factors that always go together, the one with the lower number says more about what to
+    /// change.
+    pub(crate) fn precedence(&self) -> u8 {
+        match self {
+            Self::Document { .. } => 0,
+            Self::UnnamedDocument { .. } | Self::Edition { .. } => 1,
+            Self::Version { .. } => 2,
+            Self::ErrorWording { .. } => 3,
+            Self::Failure { .. } | Self::Result { .. } => 4,
+            Self::Check { .. } | Self::RuledOut { .. } => 5,
+            Self::Verdict { .. } => 6,
+            Self::Choice { .. } | Self::Call { .. } | Self::Observation { .. } => 7,
         }
     }
 

@@ -48,7 +48,7 @@ impl Reporter<'_> {
             sample: self.sample,
             table,
         };
-        let test = chooser.choose(&lead.claims, &rows);
+        let test = chooser.choose(line, &rows);
         let [others, selected] = self.rates(&lead.cells);
         let examples = rows.iter().filter_map(|row| self.example(row));
         ExplainedFactor {

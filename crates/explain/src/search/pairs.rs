@@ -108,10 +108,12 @@ impl<'a> Search<'a> {
     }
 
     /// True if `part` matters among the rows that have `other`. It adds nothing by being the
-    /// commitment, by following it, or by being on the only way there.
+    /// commitment, by following or replacing it, or by being on the only way there.
     fn adds_to(&self, part: &Column<'a>, other: &Column<'a>, needed: f64) -> bool {
         let timing = self.timing(&part.claim, &part.cells);
-        if matches!(timing, FactorTiming::At | FactorTiming::After) {
+        if matches!(timing, FactorTiming::At | FactorTiming::After)
+            || self.is_done_instead(&part.claim, timing)
+        {
             return false;
         }
         let strata = self.design.same_point.as_ref();

@@ -30,6 +30,8 @@ pub(crate) struct Line<'a> {
     pub(crate) lead: Lead<'a>,
     pub(crate) timing: FactorTiming,
     pub(crate) folded: Vec<Lead<'a>>,
+    /// True if a folded lead has as good a claim to the title.
+    pub(crate) has_rival: bool,
     tier: Tier,
 }
 
@@ -90,9 +92,7 @@ impl<'a> Search<'a> {
             let column = columns.iter().find(|column| column.claim == *claim);
             let own_timing = self.timing(claim, column.map_or(&lead.cells, |own| &own.cells));
             timing = timing.max(own_timing);
-            is_done_instead |= claim.is_missed
-                && self.design.selection_commits
-                && own_timing != FactorTiming::Before;
+            is_done_instead |= self.is_done_instead(claim, own_timing);
         }
         let tier = match timing {
             FactorTiming::After => Tier::Consequence,
@@ -105,6 +105,7 @@ impl<'a> Search<'a> {
             lead,
             timing,
             folded: Vec::new(),
+            has_rival: false,
             tier,
         }
     }
@@ -171,18 +172,30 @@ impl<'a> Search<'a> {
             return;
         };
 
-        let usefulness = |lead: &Lead<'a>| (lead.claims.len(), lead.claims[0]);
         if contender.tier == line.tier
-            && usefulness(&contender.lead) < usefulness(&line.lead)
             && likeness(line) >= ALIKE
+            && self.adds_nothing_to(&line.lead, &contender.lead, needed)
         {
-            let strata = split_by(&self.design.strata, &contender.lead.cells);
-            if Contrast::new(self.table, &strata, &line.lead.cells).evidence() < needed {
+            if is_more_useful(&contender.lead, &line.lead) {
                 std::mem::swap(&mut line.lead, &mut contender.lead);
                 line.timing = contender.timing;
+            } else if !is_more_useful(&line.lead, &contender.lead) {
+                line.has_rival = true;
             }
         }
         line.folded.push(contender.lead);
+    }
+
+    fn adds_nothing_to(&self, lead: &Lead<'_>, other: &Lead<'_>, needed: f64) -> bool {
+        let strata = split_by(&self.design.strata, &other.cells);
+        Contrast::new(self.table, &strata, &lead.cells).evidence() < needed
+    }
+}
+
+fn is_more_useful(lead: &Lead<'_>, other: &Lead<'_>) -> bool {
+    match (lead.claims.as_slice(), other.claims.as_slice()) {
+        ([own], [other]) => own.is_more_useful_than(other),
+        (own, other) => own.len() < other.len(),
     }
 }
 

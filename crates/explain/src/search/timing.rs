@@ -11,6 +11,11 @@ use crate::columns::{Cells, Claim};
 const MAX_VOTES: usize = 200;
 
 impl Search<'_> {
+    /// True for a missed step that other runs take in place of the commitment, and not before it.
+    pub(super) fn is_done_instead(&self, claim: &Claim<'_>, timing: FactorTiming) -> bool {
+        claim.is_missed && self.design.selection_commits && timing != FactorTiming::Before
+    }
+
     /// A step that was missed is placed by the other rows, which took it.
     pub(super) fn timing(&self, claim: &Claim<'_>, cells: &Cells) -> FactorTiming {
         let table = self.table;

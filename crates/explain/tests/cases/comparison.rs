@@ -168,3 +168,49 @@ fn a_large_store_is_sampled_and_keeps_every_selected_session() {
     assert!((59_000..61_000).contains(&explanation.others.runs));
     assert!(explanation.limits[0].contains("of 124,950 others"));
 }
+
+#[test]
+fn of_two_documents_that_come_together_the_one_that_other_turns_lack_leads() {
+    let runs = sessions(100, |run, session, turn| {
+        if turn != 1 || session < 30 {
+            retrieve(run, "a_policy.md");
+        }
+        if turn == 1 && session < 30 {
+            retrieve(run, "faq.md");
+        }
+        label_if(run, session < 20 && turn == 1);
+    });
+    let explanation = explain("labels=wrong", &runs);
+    assert_eq!(titles(&explanation), ["the document faq.md was retrieved"]);
+    let command = explanation.factors[0].command.as_ref().unwrap();
+    assert!(command.contains("--drop faq.md"));
+}
+
+#[test]
+fn blame_is_left_to_choose_between_two_documents_that_never_part() {
+    let runs = many(100, |run, number| {
+        if number < 30 {
+            retrieve(run, "a_policy.md");
+            retrieve(run, "faq.md");
+        }
+        commit(run, "issue_refund");
+        label_if(run, number < 20);
+    });
+    let explanation = explain("labels=wrong", &runs);
+    let command = explanation.factors[0].command.as_ref().unwrap();
+    assert!(command.starts_with("untaken blame"));
+}
+
+#[test]
+fn a_label_on_the_last_turn_leads_to_the_turn_that_committed() {
+    let runs = sessions(100, |run, session, turn| {
+        if turn == 1 {
+            retrieve(run, if session < 30 { "faq.md" } else { "new.md" });
+            commit(run, "issue_refund");
+        }
+        label_if(run, session < 20 && turn == 2);
+    });
+    let test = explain("labels=wrong", &runs).factors.remove(0).test;
+    let committing_run = runs[3 * 19 + 1].run_id.to_string();
+    assert_eq!(test.unwrap().arguments, ["blame", &committing_run]);
+}
