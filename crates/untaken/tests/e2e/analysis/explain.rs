@@ -92,7 +92,7 @@ fn the_stale_document_comes_first_and_the_printed_command_confirms_it() {
     explain("score<0.5").prints(0, "6.7% (2 of 30 runs)");
     explain("labels=rude").prints(0, "picks no finished run");
     explain("workflow=*").prints(0, "no other run");
-    explain("action=escalate,run_id=*2").prints(0, "beyond noise");
+    explain("action=escalate,run_id=*3").prints(0, "beyond noise");
     explain("score<low").fails(2, "with a number");
 
     let findings = folder.run(&["findings", "--json"]).json();
