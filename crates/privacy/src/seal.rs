@@ -70,6 +70,12 @@ impl Plaintext {
         Some(Self(self.0.slice(range)))
     }
 
+    /// A slice keeps all of its block in memory. This copy does not.
+    #[must_use]
+    pub fn detach(&self) -> Self {
+        Self(Bytes::copy_from_slice(&self.0))
+    }
+
     /// Gives the bytes to the code that decodes them. `clippy.toml` forbids every other call.
     pub fn expose(&self) -> &Bytes {
         &self.0
@@ -204,6 +210,17 @@ impl ObjectKey {
         offset: u64,
         content_id: &[u8],
     ) -> Result<Plaintext, KeyError> {
+        let compressed = self.open_compressed(sealed, offset, content_id)?;
+        compressed.decompress().ok_or(KeyError::DecryptionFailed)
+    }
+
+    /// Like [`Self::open`], for a block that may be sealed again as it is.
+    pub fn open_compressed(
+        &self,
+        sealed: Vec<u8>,
+        offset: u64,
+        content_id: &[u8],
+    ) -> Result<CompressedBlock, KeyError> {
         let nonce = nonce_for_offset(offset);
         let associated_data = self.associated_data(content_id);
         let block = Bytes::from(self.cipher.decrypt(nonce, &associated_data, sealed)?);
@@ -211,12 +228,11 @@ impl ObjectKey {
         let Some(&[codec, length_bytes @ ..]) = block.first_chunk::<HEADER_BYTES>() else {
             return Err(KeyError::DecryptionFailed);
         };
-        let compressed = CompressedBlock {
+        Ok(CompressedBlock {
             codec,
             uncompressed_length: u64::from_le_bytes(length_bytes) as usize,
             data: block.slice(HEADER_BYTES..),
-        };
-        compressed.decompress().ok_or(KeyError::DecryptionFailed)
+        })
     }
 
     fn associated_data(&self, content_id: &[u8]) -> Vec<u8> {

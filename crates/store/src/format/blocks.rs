@@ -97,6 +97,12 @@ impl<'a> BlockReader<'a> {
         })
     }
 
+    pub(super) fn read_compressed(&mut self, range: ByteRange) -> Result<CompressedBlock> {
+        let sealed = self.object.read(range)?;
+        let opened = self.key.open_compressed(sealed, range.offset, &[]);
+        opened.map_err(|error| Error::damaged(&self.path, error))
+    }
+
     pub(super) fn read(&mut self, range: ByteRange, content_id: &[u8]) -> Result<Plaintext> {
         let sealed = self.object.read(range)?;
         let opened = self.key.open(sealed, range.offset, content_id);

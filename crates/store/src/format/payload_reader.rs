@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
+use std::sync::Arc;
 
 use untaken_codec::Bundle;
-use untaken_privacy::{Keys, Plaintext};
+use untaken_privacy::{CompressedBlock, Keys, Plaintext};
 
 use super::blocks::BlockReader;
 use super::recent_batches::RecentBatches;
@@ -42,10 +43,17 @@ impl Addition {
     }
 }
 
-struct DecryptedBlock {
+pub(super) struct DecryptedBlock {
     segment_number: i64,
     offset: u64,
-    plaintext: Plaintext,
+    pub(super) compressed: CompressedBlock,
+    pub(super) plaintext: Plaintext,
+}
+
+/// A settled run's records as they are stored, for copying them to another segment.
+pub(crate) struct StoredPayloads {
+    pub(super) plaintext: Plaintext,
+    pub(super) block: Arc<DecryptedBlock>,
 }
 
 /// Reads for one tenant. Runs that arrived together are stored together, so it keeps the last few
@@ -57,7 +65,7 @@ pub(crate) struct PayloadReader<'a> {
     /// The newest first.
     open_objects: VecDeque<BlockReader<'a>>,
     /// The newest first.
-    blocks: VecDeque<DecryptedBlock>,
+    blocks: VecDeque<Arc<DecryptedBlock>>,
 }
 
 impl<'a> PayloadReader<'a> {
@@ -108,20 +116,29 @@ impl<'a> PayloadReader<'a> {
 
     /// The records of a settled version. `None` if its payloads have been deleted.
     pub(crate) fn read_settled(&mut self, entry: &RunIndexEntry) -> Result<Option<Bundle>> {
+        let Some(stored) = self.read_stored(entry)? else {
+            return Ok(None);
+        };
+        let path = self.objects.payloads_path(&entry.segment);
+        Ok(Some(decode(&stored.plaintext, &path)?))
+    }
+
+    /// Like [`Self::read_settled`], without decoding the records.
+    pub(crate) fn read_stored(&mut self, entry: &RunIndexEntry) -> Result<Option<StoredPayloads>> {
         if !entry.has_payloads {
             return Ok(None);
         }
         let block = self.decrypt_block(entry)?;
-        let path = self.objects.payloads_path(&entry.segment);
         let start = entry.location.payload_start as usize;
         let end = start + entry.location.payload_length as usize;
-        let Some(plaintext) = block.slice(start..end) else {
+        let Some(plaintext) = block.plaintext.slice(start..end) else {
+            let path = self.objects.payloads_path(&entry.segment);
             return Err(Error::damaged(
                 &path,
                 "a block is shorter than the catalog says",
             ));
         };
-        Ok(Some(decode(&plaintext, &path)?))
+        Ok(Some(StoredPayloads { plaintext, block }))
     }
 
     /// A run's settled records, followed by those of its pending records that are not duplicates.
@@ -147,22 +164,28 @@ impl<'a> PayloadReader<'a> {
         Bundle::from_plaintext(&block.decompress()?)
     }
 
-    fn decrypt_block(&mut self, entry: &RunIndexEntry) -> Result<Plaintext> {
+    fn decrypt_block(&mut self, entry: &RunIndexEntry) -> Result<Arc<DecryptedBlock>> {
         let segment_number = entry.segment.number;
         let range = entry.location.block();
         for block in &self.blocks {
             if block.segment_number == segment_number && block.offset == range.offset {
-                return Ok(block.plaintext.clone());
+                return Ok(block.clone());
             }
         }
-        let plaintext = self.open_payloads(&entry.segment)?.read(range, &[])?;
-        self.blocks.truncate(MAX_DECRYPTED_BLOCKS - 1);
-        self.blocks.push_front(DecryptedBlock {
+        let object = self.open_payloads(&entry.segment)?;
+        let compressed = object.read_compressed(range)?;
+        let Some(plaintext) = compressed.clone().decompress() else {
+            return Err(Error::damaged(&object.path, "a block does not decompress"));
+        };
+        let block = Arc::new(DecryptedBlock {
             segment_number,
             offset: range.offset,
-            plaintext: plaintext.clone(),
+            compressed,
+            plaintext,
         });
-        Ok(plaintext)
+        self.blocks.truncate(MAX_DECRYPTED_BLOCKS - 1);
+        self.blocks.push_front(block.clone());
+        Ok(block)
     }
 
     fn open_batch(&mut self, name: &str) -> Result<&mut BlockReader<'a>> {

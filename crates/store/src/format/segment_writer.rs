@@ -1,5 +1,7 @@
 //! Writes a new segment.
 
+use std::sync::Arc;
+
 use parquet::arrow::ArrowWriter;
 use untaken_codec::Bundle;
 use untaken_model::{Run, Tenant};
@@ -7,6 +9,7 @@ use untaken_privacy::{CompressedBlock, Keys, ObjectKey, Plaintext};
 
 use super::blocks::BlockWriter;
 use super::columns::RunBuffer;
+use super::payload_reader::{DecryptedBlock, StoredPayloads};
 use super::{parquet_layout, time_range};
 use crate::catalog::Volume;
 use crate::catalog::run_index::{RunIndexEntry, RunLocation};
@@ -45,6 +48,19 @@ struct OpenBlock {
     bytes: usize,
     /// For each payload, the index of its run in the segment's entries.
     entry_indexes: Vec<usize>,
+    /// The stored block that the last payload was copied from.
+    source: Option<Arc<DecryptedBlock>>,
+    /// How many bytes at the start of this block are the same as at the start of that one.
+    bytes_in_common: usize,
+}
+
+impl OpenBlock {
+    /// The stored block, if this one holds all of it and nothing else.
+    fn unchanged_source(&self) -> Option<&DecryptedBlock> {
+        let source = self.source.as_deref()?;
+        let is_same = self.bytes_in_common == self.bytes && self.bytes == source.plaintext.size();
+        is_same.then_some(source)
+    }
 }
 
 impl<'a> SegmentWriter<'a> {
@@ -90,8 +106,52 @@ impl<'a> SegmentWriter<'a> {
         };
         entry.has_payloads = payloads.is_some();
         if let Some(payloads) = payloads {
-            self.add_payloads(&mut entry.location, payloads);
+            entry.location.expanded_bytes = payloads.sent_bytes() as u64;
+            self.add_payloads(&mut entry.location, payloads.into_plaintext());
         }
+        self.add_entry(entry, run)?;
+        if self.open_block.bytes >= BLOCK_BYTES {
+            self.write_block()?;
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::add`], for a run that is copied from another segment of the same tier. `entry` has
+    /// its location there. Compressing is dear, so a block that loses no run is
+    /// not compressed again.
+    pub(crate) fn copy(
+        &mut self,
+        mut entry: RunIndexEntry,
+        run: Option<Run>,
+        payloads: Option<StoredPayloads>,
+    ) -> Result<()> {
+        let Some(StoredPayloads { plaintext, block }) = payloads else {
+            return self.add(entry, run, None);
+        };
+        let source = self.open_block.source.as_ref();
+        if !source.is_some_and(|source| Arc::ptr_eq(source, &block)) {
+            // Ending a block where the stored one ends lets the next be the same as its source.
+            if self.open_block.bytes >= BLOCK_BYTES / 2 {
+                self.write_block()?;
+            }
+            self.open_block.source = Some(block);
+            self.open_block.bytes_in_common = 0;
+        }
+        let open = &mut self.open_block;
+        if open.bytes_in_common == open.bytes && entry.location.payload_start == open.bytes as u64 {
+            open.bytes_in_common += plaintext.size();
+        }
+
+        entry.location = RunLocation {
+            rules_fingerprint: entry.location.rules_fingerprint,
+            expanded_bytes: entry.location.expanded_bytes,
+            ..RunLocation::default()
+        };
+        self.add_payloads(&mut entry.location, plaintext.detach());
+        self.add_entry(entry, run)
+    }
+
+    fn add_entry(&mut self, mut entry: RunIndexEntry, run: Option<Run>) -> Result<()> {
         if let Some(run) = run {
             self.add_rows(&mut entry, run);
         }
@@ -101,9 +161,6 @@ impl<'a> SegmentWriter<'a> {
         };
         self.segment.entries.push(entry);
 
-        if self.open_block.bytes >= BLOCK_BYTES {
-            self.write_block()?;
-        }
         if self.buffered_runs.is_full() {
             self.encode_buffered_runs()?;
         }
@@ -145,9 +202,7 @@ impl<'a> SegmentWriter<'a> {
         Ok(Some(self.segment))
     }
 
-    fn add_payloads(&mut self, location: &mut RunLocation, payloads: Bundle) {
-        location.expanded_bytes = payloads.sent_bytes() as u64;
-        let plaintext = payloads.into_plaintext();
+    fn add_payloads(&mut self, location: &mut RunLocation, plaintext: Plaintext) {
         location.payload_start = self.open_block.bytes as u64;
         location.payload_length = plaintext.size() as u64;
 
@@ -187,8 +242,12 @@ impl<'a> SegmentWriter<'a> {
         } else {
             3
         };
-        let compressed =
-            CompressedBlock::compress_parts(&block.payloads, zstd_level).with_path(&path)?;
+        let compressed = match block.unchanged_source() {
+            Some(source) => source.compressed.clone(),
+            None => {
+                CompressedBlock::compress_parts(&block.payloads, zstd_level).with_path(&path)?
+            }
+        };
 
         let writer = match &mut self.payload_writer {
             Some(writer) => writer,

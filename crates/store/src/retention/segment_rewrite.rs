@@ -113,15 +113,19 @@ impl<'a> SegmentRewrite<'a> {
             self.remove(&entry, rows.as_ref(), reason, hot_run.will_have_cold_record);
             return Ok(());
         }
-        let payloads = if plan.delete_payloads {
-            None
+        let writer = if plan.move_to_pinned_tier {
+            &mut self.pinned_tier
         } else {
-            self.payloads.read_settled(&entry)?
+            &mut self.same_tier
         };
-        if plan.move_to_pinned_tier {
-            self.pinned_tier.add(entry, rows, payloads)
+        if plan.delete_payloads {
+            writer.add(entry, rows, None)
+        } else if plan.move_to_pinned_tier {
+            let payloads = self.payloads.read_settled(&entry)?;
+            writer.add(entry, rows, payloads)
         } else {
-            self.same_tier.add(entry, rows, payloads)
+            let payloads = self.payloads.read_stored(&entry)?;
+            writer.copy(entry, rows, payloads)
         }
     }
 

@@ -115,3 +115,26 @@ fn an_erasure_during_a_scan_says_that_files_linger_until_the_scan_ends() {
     assert_eq!(count_segments(), 1);
     assert!(!store.erase(3).lingers);
 }
+
+#[test]
+fn an_erasure_takes_only_its_run_out_of_a_segment_with_several_blocks() {
+    let store = TestStore::new();
+    let result = |number: u64| format!("{number:03} ").repeat(200_000);
+    for number in 1..=16 {
+        let call = tool(2, "read_file", json!({}), json!(result(number)));
+        store.append(&[call.in_run(number), agent().in_run(number)]);
+    }
+    store.settle();
+    // In a block in the middle, at the end of the first, and at the start of the first.
+    let erased = [8, 6, 1];
+    for number in erased {
+        store.erase(number);
+    }
+
+    let engine = &store.store.engine;
+    for number in 1..=16 {
+        let raw = engine.read_raw(&store.tenant, run_id(number), &requester());
+        let has_result = raw.is_ok_and(|raw| raw.to_string().contains(&result(number)));
+        assert_eq!(has_result, !erased.contains(&number), "run {number}");
+    }
+}

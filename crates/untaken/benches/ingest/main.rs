@@ -2,6 +2,8 @@
 //! It reads `/proc`, so it runs only on Linux.
 #![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
+mod during_reads;
+mod open_runs;
 mod search;
 mod server;
 mod subject;
@@ -30,6 +32,15 @@ struct Arguments {
     /// Measure searches of the text instead, with this as a word that most transcripts have
     #[arg(long, value_name = "WORD", requires = "input", conflicts_with = "peer")]
     search: Option<String>,
+    /// Measure the pages with this many open runs instead
+    #[arg(long, value_name = "COUNT", conflicts_with = "input")]
+    open_runs: Option<usize>,
+    /// Fill a store, and then run each command that reads all of it while more spans arrive
+    #[arg(long, requires = "input", conflicts_with_all = ["peer", "search"])]
+    during_reads: bool,
+    /// The spans a second that arrive meanwhile [default: half the rate at which the store was filled]
+    #[arg(long, requires = "during_reads")]
+    rate: Option<f64>,
     /// Where a peer, which was started on an empty folder, takes OTLP traces
     #[arg(long, value_name = "URL", requires_all = ["peer_pid", "peer_data"])]
     peer: Option<String>,
@@ -78,6 +89,11 @@ fn main() {
     let an_hour_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1);
     let start = an_hour_ago.as_nanosecond() as u64;
     match &arguments.input {
+        None if let Some(count) = arguments.open_runs => open_runs::report(count, start),
+        Some(file) if arguments.during_reads => {
+            let exports = workload::transcript_copies(file, arguments.content, usize::MAX, start);
+            during_reads::report(exports, arguments.spans, arguments.rate);
+        }
         None => report_single_runs(start),
         Some(file) if let Some(word) = &arguments.search => {
             let exports =

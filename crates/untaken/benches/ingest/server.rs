@@ -68,6 +68,20 @@ impl Server {
             .header("authorization", format!("Bearer {}", self.token))
     }
 
+    pub(crate) fn url_of(&self, path: &str) -> String {
+        format!("{}/{path}", self.url)
+    }
+
+    pub(crate) fn pending_records(&self) -> usize {
+        let response = client().get(self.url_of("metrics")).call().unwrap();
+        let lines = BufReader::new(response.into_body().into_reader()).lines();
+        let mut series = lines.map(Result::unwrap);
+        let line = series
+            .find(|line| line.starts_with("untaken_records_pending"))
+            .unwrap();
+        line.rsplit(' ').next().unwrap().parse().unwrap()
+    }
+
     /// Settles every run, and checks that no span is missing.
     pub(crate) fn settle(&self, expected_spans: usize) {
         let mut response = self.post_as_owner("maintain").send_empty().unwrap();

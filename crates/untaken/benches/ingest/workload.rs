@@ -82,22 +82,38 @@ pub(crate) fn transcript_copies(
 
 /// One run in which each call uses the result of the call before it.
 pub(crate) fn one_long_run(span_count: usize, start: u64) -> Exports {
+    let messages = chain_of_calls(span_count / 2);
+    let mut random = StdRng::seed_from_u64(1);
+    into_requests(to_spans(&messages, Content::Tools, start, &mut random).into_iter())
+}
+
+/// Runs whose root spans have not been sent.
+pub(crate) fn unfinished_runs(run_count: usize, calls_per_run: usize, start: u64) -> Exports {
+    let messages = chain_of_calls(calls_per_run);
+    let mut random = StdRng::seed_from_u64(1);
+    into_requests((0..run_count as u64).flat_map(move |number| {
+        let mut spans = to_spans(
+            &messages,
+            Content::Tools,
+            start + number * 1000,
+            &mut random,
+        );
+        spans.pop();
+        spans
+    }))
+}
+
+fn chain_of_calls(call_count: usize) -> Vec<Value> {
     let order = |number: usize| json!({ "order_id": format!("ORD-{number:07}") }).to_string();
     let mut messages = Vec::new();
-    for number in 0..span_count / 2 {
+    for number in 0..call_count {
         let function = json!({ "name": "get_next_order", "arguments": order(number) });
         let call = json!({ "id": "call", "function": function });
         let result = order(number + 1);
         messages.push(json!({ "role": "assistant", "tool_calls": [call] }));
         messages.push(json!({ "role": "tool", "tool_call_id": "call", "content": result }));
     }
-    let spans = to_spans(
-        &messages,
-        Content::Tools,
-        start,
-        &mut StdRng::seed_from_u64(1),
-    );
-    into_requests(spans.into_iter())
+    messages
 }
 
 /// One run with one call, which has this result.

@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod key_rotation;
 mod link;
+mod long_reads;
 mod metrics;
 mod pages;
 mod timing;
