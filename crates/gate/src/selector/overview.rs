@@ -1,6 +1,7 @@
 //! Rules runs out from their overviews alone, so that a scan need not read the rest of them.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 
 use untaken_model::table::Row;
 use untaken_model::{Overview, Run, Time};
@@ -24,6 +25,22 @@ impl Selector {
             }
         };
         can_rule_out.then_some(inputs.overview_columns)
+    }
+
+    /// A period in which every selected run began, or arrived if it has no start time.
+    pub fn period(&self) -> Range<Time> {
+        let mut period = Time(i64::MIN)..Time(i64::MAX);
+        if let SelectorKind::Conditions(conditions) = &self.0 {
+            for condition in conditions {
+                if let Condition::Since(since) = condition {
+                    period.start = period.start.max(*since.start());
+                }
+                if let Condition::Until(until) = condition {
+                    period.end = period.end.min(*until);
+                }
+            }
+        }
+        period
     }
 
     /// False only if the selector does not pick the run, whatever its other tables hold.

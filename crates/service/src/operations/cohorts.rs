@@ -49,23 +49,19 @@ impl CohortRequest {
 
         let [cohort_a, cohort_b] = &cohorts;
         let mut comparison = CohortComparison::new(matcher.unit.clone());
-        let engine = &service.store.engine;
-        engine.scan(
-            &service.tenant,
-            &matcher.scan_options(),
-            |mut run, arrived_at| {
-                if !run.overview.is_agent {
-                    return ControlFlow::Continue(());
-                }
-                matcher.prepare(&mut run);
-                if matcher.is_selected(&run, arrived_at) {
-                    let is_in_a = matcher.matches(cohort_a, &run, arrived_at);
-                    let is_in_b = matcher.matches(cohort_b, &run, arrived_at);
-                    comparison.add(&run, [is_in_a, is_in_b]);
-                }
-                matcher.flow()
-            },
-        )?;
+        let snapshot = matcher.snapshot()?;
+        snapshot.scan(&matcher.scan_options(), |mut run, arrived_at| {
+            if !run.overview.is_agent {
+                return ControlFlow::Continue(());
+            }
+            matcher.prepare(&mut run);
+            if matcher.is_selected(&run, arrived_at) {
+                let is_in_a = matcher.matches(cohort_a, &run, arrived_at);
+                let is_in_b = matcher.matches(cohort_b, &run, arrived_at);
+                comparison.add(&run, [is_in_a, is_in_b]);
+            }
+            matcher.flow()
+        })?;
         matcher.finish()?;
         Ok(comparison.finish())
     }

@@ -53,7 +53,7 @@ impl DoctorRequest {
             ..service.scan_options()
         };
         let mut doctor = Doctor::default();
-        store.engine.scan(tenant, &options, |mut run, arrived_at| {
+        matcher.snapshot()?.scan(&options, |mut run, arrived_at| {
             matcher.prepare(&mut run);
             if matcher.is_selected(&run, arrived_at) {
                 doctor.add(&run);

@@ -45,7 +45,12 @@ impl GateRequest {
         let mut gate = gate.grouped_by(matcher.unit.clone());
         gate.note_resolved_pseudonyms();
         // What has been sampled out is looked up after this, so that nothing goes unnoticed in between.
-        let snapshot = service.store.engine.snapshot(&service.tenant)?;
+        let snapshot = if gate.needs_earlier_turns() {
+            // A session's earlier turns may be of any time.
+            service.store.engine.snapshot(&service.tenant)?
+        } else {
+            matcher.snapshot()?
+        };
         let records = service.store.engine.record_counts(&service.tenant)?;
         if records.sampled_out > 0 {
             gate.note_sampling();

@@ -36,18 +36,14 @@ impl SampleRuns {
         let needs = ExpressionNeeds::default();
         let mut matcher = RunMatcher::new(service, Self::NAME, self.runs, needs)?;
         let mut sampler = RunSampler::new(self.seed, MAX_RUNS);
-        let engine = &service.store.engine;
-        engine.scan(
-            &service.tenant,
-            &matcher.scan_options(),
-            |mut run, arrived_at| {
-                matcher.prepare(&mut run);
-                if run.overview.is_agent && matcher.is_selected(&run, arrived_at) {
-                    sampler.add(&run, &matcher.unit);
-                }
-                matcher.flow()
-            },
-        )?;
+        let snapshot = matcher.snapshot()?;
+        snapshot.scan(&matcher.scan_options(), |mut run, arrived_at| {
+            matcher.prepare(&mut run);
+            if run.overview.is_agent && matcher.is_selected(&run, arrived_at) {
+                sampler.add(&run, &matcher.unit);
+            }
+            matcher.flow()
+        })?;
         matcher.finish()?;
         Ok(sampler.finish())
     }

@@ -11,7 +11,7 @@ use untaken_findings::FindingId;
 use untaken_gate::{Pseudonyms, Selector};
 use untaken_model::{Mentions, Run, Seal, Span, Time};
 use untaken_stats::Unit;
-use untaken_store::{OverviewFilter, Projection, ScanOptions};
+use untaken_store::{ALL_TIME, OverviewFilter, Projection, RunsNeeded, ScanOptions, Snapshot};
 
 use super::findings::whole_finding_id;
 use crate::{Failure, Service, now};
@@ -101,6 +101,20 @@ impl<'s> RunMatcher<'s> {
             failure: FirstFailure::default(),
             unit,
         })
+    }
+
+    /// A snapshot without the segments that lie outside the selection's period.
+    pub(super) fn snapshot(&self) -> Result<Snapshot, Failure> {
+        let mut period = ALL_TIME;
+        for own in self.selectors.iter().map(Selector::period) {
+            period = period.start.max(own.start)..period.end.min(own.end);
+        }
+        let needed = RunsNeeded {
+            period,
+            has_links: false,
+        };
+        let engine = &self.service.store.engine;
+        Ok(engine.snapshot_of(&self.service.tenant, &needed)?)
     }
 
     /// Options for a scan that skips the runs whose overview rules them out, and decodes what

@@ -25,7 +25,7 @@ use crate::format::RowGroup;
 
 /// Above this, only the tenant that was read last keeps its rows. The backlog's limit bounds those.
 const MAX_BYTES: u64 = 256 << 20;
-/// After this long, every run that a tenant's cache holds has settled.
+/// After this long, nearly every run that a tenant's cache holds has settled.
 const MAX_IDLE_NANOS: u64 = 600 * 1_000_000_000;
 
 /// What a tenant's pending records would change if they settled, at one moment.
