@@ -206,7 +206,7 @@ fn reopen_run(step_count: u64) -> Cost {
 /// Makes the spans one turn of the conversation, under a root span.
 fn in_turn(turn: u64, mut spans: Vec<Value>) -> Vec<Value> {
     let root = agent().with(json!({ "gen_ai.conversation.id": "chat-1" }));
-    spans.push(root.during(turn, 10_000_000));
+    spans.push(root);
     spans
         .into_iter()
         .map(|span| span.in_run(turn + 1))
