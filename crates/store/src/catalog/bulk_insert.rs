@@ -15,8 +15,8 @@ pub(crate) struct BulkInsert<'a> {
     tx: &'a dyn Transaction,
     /// Has `VALUES (ROWS)`, and no placeholder.
     sql: &'a str,
-    /// The statement for one row, and the one for as many as the database takes at once.
-    statements: Option<[String; 2]>,
+    /// The statement for a database that takes one row at a time.
+    for_one: Option<String>,
     waiting: Vec<Vec<Value>>,
 }
 
@@ -25,47 +25,49 @@ impl<'a> BulkInsert<'a> {
         Self {
             tx,
             sql,
-            statements: None,
+            for_one: None,
             waiting: Vec::new(),
         }
     }
 
     pub(crate) fn add(&mut self, row: Params<'_>) -> Result<()> {
-        let row_count = self.tx.rows_per_insert();
-        let [for_one, for_many] = self.statements.get_or_insert_with(|| {
-            let tuple = format!("({})", vec!["?"; row.len()].join(", "));
-            [1, row_count].map(|count| self.sql.replace(ROWS, &vec![&*tuple; count].join(", ")))
-        });
-        if row_count == 1 {
-            return self.tx.execute(for_one, row);
+        if self.tx.rows_per_insert() == 1 {
+            let sql = self
+                .for_one
+                .get_or_insert_with(|| with_placeholders(self.sql, 1, row.len()));
+            return self.tx.execute(sql, row);
         }
 
         let values = row.iter().map(|param| Value::try_from(param.to_cell()));
         self.waiting.push(values.collect::<Result<_, _>>()?);
-        if self.waiting.len() == row_count {
-            execute(self.tx, for_many, self.waiting.iter().flatten())?;
+        if self.waiting.len() == self.tx.rows_per_insert() {
+            self.send(&self.waiting)?;
             self.waiting.clear();
         }
         Ok(())
     }
 
+    /// Each statement has a power of two rows, so that few statements are ever prepared.
     pub(crate) fn finish(self) -> Result<()> {
-        let Some([for_one, _for_many]) = &self.statements else {
-            return Ok(());
-        };
-        for row in &self.waiting {
-            execute(self.tx, for_one, row.iter())?;
+        let mut rest = &self.waiting[..];
+        while let Some(exponent) = rest.len().checked_ilog2() {
+            let (rows, later_rows) = rest.split_at(1 << exponent);
+            self.send(rows)?;
+            rest = later_rows;
         }
         Ok(())
     }
+
+    /// There is at least one row.
+    fn send(&self, rows: &[Vec<Value>]) -> Result<()> {
+        let cells: Vec<ValueRef<'_>> = rows.iter().flatten().map(ValueRef::from).collect();
+        let params: Vec<&dyn Param> = cells.iter().map(|cell| cell as &dyn Param).collect();
+        let sql = with_placeholders(self.sql, rows.len(), rows[0].len());
+        self.tx.execute(&sql, &params)
+    }
 }
 
-fn execute<'v>(
-    tx: &dyn Transaction,
-    sql: &str,
-    values: impl Iterator<Item = &'v Value>,
-) -> Result<()> {
-    let cells: Vec<ValueRef<'_>> = values.map(ValueRef::from).collect();
-    let params: Vec<&dyn Param> = cells.iter().map(|cell| cell as &dyn Param).collect();
-    tx.execute(sql, &params)
+fn with_placeholders(sql: &str, row_count: usize, column_count: usize) -> String {
+    let row = format!("({})", vec!["?"; column_count].join(", "));
+    sql.replace(ROWS, &vec![row; row_count].join(", "))
 }

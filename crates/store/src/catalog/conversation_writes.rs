@@ -3,6 +3,7 @@
 use untaken_findings::across_runs::repeated_write::ConversationWrite;
 use untaken_model::{ClosedSet, RunId, Tenant};
 
+use super::bulk_insert::BulkInsert;
 use super::sql::{Row, Transaction};
 use crate::error::Result;
 
@@ -35,11 +36,12 @@ fn read_write(row: &Row<'_>) -> Result<StoredWrite> {
 pub(crate) fn insert(
     tx: &dyn Transaction,
     tenant: &Tenant,
-    write: &ConversationWrite,
+    writes: &[ConversationWrite],
 ) -> Result<()> {
-    tx.execute(
-        "INSERT INTO conversation_writes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, false)",
-        &[
+    let mut insert = BulkInsert::new(tx, "INSERT INTO conversation_writes VALUES (ROWS)");
+    let is_repeat = false;
+    for write in writes {
+        insert.add(&[
             tenant,
             &write.run_id,
             &write.position,
@@ -53,8 +55,10 @@ pub(crate) fn insert(
             &write.call_hash,
             &write.mutation_hash,
             &write.executed_at,
-        ],
-    )
+            &is_repeat,
+        ])?;
+    }
+    insert.finish()
 }
 
 /// Deletes the writes of these runs, and returns their topics.

@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use untaken_model::{RunId, Tenant, Time};
 
 pub(crate) use self::stamps::stamps;
+use super::bulk_insert::BulkInsert;
 use super::run_index::RunLocation;
 use super::sql::{Param, Row, Transaction};
 use super::volume::Volume;
@@ -297,28 +298,34 @@ pub(crate) fn insert_deferred_batch(
     )
 }
 
-pub(crate) fn insert_chunk(
+/// A chunk that is in a batch object, and that the catalog does not list yet.
+pub(crate) struct UnlistedChunk<'a> {
+    pub(crate) tenant: &'a Tenant,
+    pub(crate) run_id: RunId,
+    pub(crate) block: ByteRange,
+    pub(crate) summary: ChunkSummary,
+}
+
+pub(crate) fn insert_chunks(
     tx: &dyn Transaction,
-    tenant: &Tenant,
-    run_id: RunId,
     batch_number: i64,
-    block: ByteRange,
-    summary: ChunkSummary,
+    chunks: &[UnlistedChunk<'_>],
 ) -> Result<()> {
-    tx.execute(
-        "INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        &[
-            tenant,
-            &run_id,
+    let mut insert = BulkInsert::new(tx, "INSERT INTO pending VALUES (ROWS)");
+    for chunk in chunks {
+        insert.add(&[
+            chunk.tenant,
+            &chunk.run_id,
             &batch_number,
-            &block.offset,
-            &block.length,
-            &summary.volume.records,
-            &summary.volume.bytes,
-            &summary.has_root_span,
-            &summary.may_be_interrupted,
-        ],
-    )
+            &chunk.block.offset,
+            &chunk.block.length,
+            &chunk.summary.volume.records,
+            &chunk.summary.volume.bytes,
+            &chunk.summary.has_root_span,
+            &chunk.summary.may_be_interrupted,
+        ])?;
+    }
+    insert.finish()
 }
 
 /// Returns false if the chunk had been deleted already.

@@ -11,7 +11,7 @@ use untaken_privacy::{CompressedBlock, Keys};
 use untaken_retention::RecordCounts;
 
 use super::backlog::Backlog;
-use crate::catalog::pending::{self, ChunkSummary};
+use crate::catalog::pending::{self, ChunkSummary, UnlistedChunk};
 use crate::catalog::{Transaction, Volume, clock, tenants};
 use crate::error::{Error, Result, WithPath};
 use crate::format::BlockWriter;
@@ -173,16 +173,11 @@ fn list_batch(
     }
     let arrived_at = clock::advance(tx, now)?;
     let batch_number = pending::insert_batch(tx, name, arrived_at)?;
-    for written in chunks {
-        let chunk = written.chunk;
-        pending::insert_chunk(
-            tx,
-            written.tenant,
-            chunk.run_id,
-            batch_number,
-            written.range,
-            chunk.summary,
-        )?;
-    }
-    Ok(())
+    let unlisted = chunks.iter().map(|written| UnlistedChunk {
+        tenant: written.tenant,
+        run_id: written.chunk.run_id,
+        block: written.range,
+        summary: written.chunk.summary,
+    });
+    pending::insert_chunks(tx, batch_number, &Vec::from_iter(unlisted))
 }

@@ -38,9 +38,7 @@ pub(super) fn update(
     topics.dedup();
     changed.extend(conversation_writes::known_topics(tx, tenant, &topics)?);
 
-    for write in added {
-        conversation_writes::insert(tx, tenant, write)?;
-    }
+    conversation_writes::insert(tx, tenant, added)?;
     for topic in changed {
         judge(writer, topic)?;
     }

@@ -13,7 +13,7 @@ use untaken_ingest::BatchRun;
 use untaken_model::{RunId, Tenant, Time};
 use untaken_retention::RetentionPeriods;
 
-use crate::catalog::pending::{self, ChunkSummary, PendingRun};
+use crate::catalog::pending::{self, ChunkSummary, PendingRun, UnlistedChunk};
 use crate::catalog::run_index::{self, RunIndexEntry};
 use crate::catalog::{Transaction, Volume};
 use crate::engine::Engine;
@@ -160,7 +160,13 @@ impl Deferrer<'_> {
                 }
             }
             let number = pending::insert_deferred_batch(tx, &name, fresh.last_arrival(), deadline)?;
-            pending::insert_chunk(tx, self.tenant, run.run_id, number, block, summary)?;
+            let chunk = UnlistedChunk {
+                tenant: self.tenant,
+                run_id: run.run_id,
+                block,
+                summary,
+            };
+            pending::insert_chunks(tx, number, &[chunk])?;
             pending::delete_empty_batches(tx)
         });
         if let Err(Error::Conflict(_)) = &result {
