@@ -11,6 +11,9 @@ use crate::sample::{Record, Sample};
 use crate::search::Line;
 use crate::table::{Row, Table};
 
+/// A replay of the whole selection must be able to change this share of the rows with the factor.
+const MIN_REACHABLE_SHARE: f64 = 0.9;
+
 /// What the configuration says about the model's endpoint. The default knows nothing.
 #[derive(Default)]
 pub struct Endpoint {
@@ -79,15 +82,17 @@ impl TestChooser<'_> {
             _ => return None,
         };
 
-        // The replay sees only the selected runs, and not the turns before them.
+        // The replay sees only the selected runs, and not the turns before them. And it would count
+        // a paused run's continuation, which decides nothing, as a run that the change leaves alone.
         let mut reachable = Vec::new();
         for row in rows {
             let record = &self.table.records[self.table.find(row, claim.fact)?.record];
-            if record.standing == Standing::Selected && record.has_model_calls {
+            let is_one_run = row.records.len() == 1;
+            if is_one_run && record.standing == Standing::Selected && record.has_model_calls {
                 reachable.push(record);
             }
         }
-        if 2 * reachable.len() < rows.len() {
+        if (reachable.len() as f64) < MIN_REACHABLE_SHARE * rows.len() as f64 {
             return None;
         }
 

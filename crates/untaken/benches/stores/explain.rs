@@ -54,7 +54,7 @@ fn record_runs(runs: u32) {
             if random.random_bool(if is_lost { 0.15 } else { 0.05 }) {
                 refund.call(order, |_| Ok::<_, Failure>(()))?;
             }
-            Ok::<_, Failure>(())
+            Ok::<_, untaken_sdk::Error<Failure>>(())
         };
         Workflow::new("bench")
             .session(format!("chat-{}", run_number / TURNS))
