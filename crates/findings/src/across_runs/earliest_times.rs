@@ -39,7 +39,7 @@ impl<const RUNS: usize> EarliestTimes<RUNS> {
         self.0.keys().next().copied().map(Time)
     }
 
-    /// When `RUNS` runs had begun.
+    /// The time of run number `RUNS`.
     pub(super) fn established_at(&self) -> Option<Time> {
         let mut total = 0;
         for (&time, &runs) in &self.0 {

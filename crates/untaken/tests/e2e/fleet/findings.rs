@@ -12,8 +12,10 @@ fn two_nodes_find_what_one_folder_does_and_erasure_changes_both_alike() {
     let services = Services::start();
     let fleet = services.new_fleet();
     let first = fleet.first_node("");
+    // The first server makes the key that the second needs.
+    let first_server = first.serve();
     let second = first.another_node();
-    let servers = [first.serve(), second.serve()];
+    let servers = [first_server, second.serve()];
     let runs = eventful_runs();
     for (batch, server) in runs.rchunks(60).zip(servers.iter().cycle()) {
         server.send(&batch.concat());

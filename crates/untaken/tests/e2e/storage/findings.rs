@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use untaken_testkit::spans::{Span, agent, chat, run_id, tool};
 
-use crate::harness::{Folder, golden, items, text};
+use crate::harness::{Folder, copy_of_repository_store, golden, items, text};
 
 /// Run `number` begins that many seconds into the morning.
 fn run(number: u64, session: u64, model: &str, tools: &[&str]) -> Vec<Value> {
@@ -127,5 +127,17 @@ fn the_first_findings_command_reads_the_runs_of_the_first_format() {
 
     folder.run(&["findings", "--json"]).json();
     assert_eq!(count_backlog(), 0);
+    folder.run(&["verify"]).ok();
+}
+
+/// Runs 1 and 2 of the golden store make the same refund in the conversation `s1`.
+#[test]
+fn the_second_format_keeps_its_findings_and_recognises_their_writes() {
+    let folder = copy_of_repository_store("tests/golden/v2");
+    let listed = || folder.rows("SELECT id, state, runs FROM findings");
+    assert_eq!(listed(), ["7e2f1138f3cc dismissed 1"]);
+
+    folder.import(&run(3, 1, "new", &["issue_refund"]));
+    assert_eq!(listed(), ["7e2f1138f3cc dismissed 2"]);
     folder.run(&["verify"]).ok();
 }
