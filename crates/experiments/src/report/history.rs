@@ -2,6 +2,7 @@
 
 use untaken_replay::model_agent::history::{
     ArmCost, FlipGroup, HistoryPlan, HistoryReport, InstructionsSummary, RunGroup, Stop,
+    UnaskedDecisions,
 };
 use untaken_reports::experiment::{Emphasis, ReportText};
 use untaken_wording::{
@@ -68,6 +69,13 @@ fn headline(report: &HistoryReport) -> String {
     text += ".";
     if all.flipped == 0 && all.effect.is_some_and(|effect| effect.low > 0.0) {
         text += " Taken together, its answers do leave the record more often.";
+    }
+    let skipped = report.decisions_not_asked.not_consequential;
+    if all.flipped == 0 && skipped > 0 {
+        text += &format!(
+            " That leaves out {}.",
+            pluralize(skipped, "skipped decision")
+        );
     }
     if report.runs.unmeasured() > 0 {
         let others = pluralize(report.runs.unmeasured(), "other run");
@@ -148,6 +156,7 @@ fn add_coverage(out: &mut ReportText, report: &HistoryReport) {
         pluralize(runs.selected, "selected run"),
     );
     out.labelled("Asked", &asked);
+    add_unasked_decisions(out, report.decisions_not_asked);
 
     let mut left_out = runs.left_out();
     if runs.not_reached > 0 {
@@ -162,6 +171,21 @@ fn add_coverage(out: &mut ReportText, report: &HistoryReport) {
         Some(Stop::Interrupted) => out.labelled("Stopped", "by an interrupt"),
         Some(Stop::Fault { message }) => out.labelled("Stopped", message),
         None => {}
+    }
+}
+
+fn add_unasked_decisions(out: &mut ReportText, unasked: UnaskedDecisions) {
+    let mut lines = Vec::new();
+    if unasked.not_consequential > 0 {
+        let decisions = pluralize(unasked.not_consequential, "other decision");
+        lines.push(format!("{decisions} in those runs; see --all-decisions"));
+    }
+    if unasked.not_reached > 0 {
+        let decisions = pluralize(unasked.not_reached, "decision");
+        lines.push(format!("{decisions} in the run at which it stopped"));
+    }
+    if !lines.is_empty() {
+        out.labelled("Skipped", &lines.join("\n"));
     }
 }
 

@@ -25,7 +25,9 @@ pub use self::change::HistoryChange;
 pub use self::instructions::{InstructionsSummary, KeptText};
 pub use self::measure::{HistoryProgress, Measurement};
 pub use self::plan::{HistoryOptions, HistoryPlan, InstructionsExample};
-pub use self::report::{ArmCost, FlipExample, FlipGroup, HistoryReport, RunCounts, RunGroup, Stop};
+pub use self::report::{
+    ArmCost, FlipExample, FlipGroup, HistoryReport, RunCounts, RunGroup, Stop, UnaskedDecisions,
+};
 use super::ModelSetup;
 pub use crate::error::ChangeError;
 use crate::error::ReplayError;

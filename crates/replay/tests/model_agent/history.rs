@@ -189,7 +189,10 @@ impl Bench {
         for run in &self.store.runs {
             sampler.add(&run.rows, &Unit::SESSION);
         }
-        let options = self.options.clone();
+        let mut options = self.options.clone();
+        if !self.rules.is_empty() {
+            options.max_calls.get_or_insert(2000);
+        }
         let go_on = || ControlFlow::Continue(());
         HistoryPlan::new(&self.store, sampler.finish(), change, options, &go_on)
     }
@@ -465,7 +468,7 @@ fn failed_calls_are_undecided_and_never_a_flip() {
     let report = bench.run(other_model());
 
     assert_eq!([report.all.flipped, report.all.unsettled], [0, 2]);
-    assert_eq!(report.undecided.values().sum::<u32>(), 10);
+    assert_eq!(report.undecided.values().sum::<u32>(), 20);
     let rules = report.gate.unwrap().rules;
     assert!(rules.iter().all(|rule| rule.undetermined == 2));
 }
@@ -569,4 +572,65 @@ fn other_rules_judge_the_changed_choices_where_they_can() {
         careless[..5],
         ["failed", "passed", "failed", "passed", "passed"]
     );
+}
+
+/// With the model `hasty` it skips the lookup, and with `twice` it refunds again at the end.
+fn erratic_clerk(request: &ModelRequest) -> Answer {
+    let model = request.body["model"].as_str().unwrap_or_default();
+    match (request.called_tools().len(), model) {
+        (0, "hasty") | (1, _) | (2, "twice") => Answer::call("issue_refund", order()),
+        (0, _) => Answer::call("get_order", order()),
+        _ => Answer::text("It is done."),
+    }
+}
+
+const ORDERLY_RULES: &str = r#"
+    [[rule]]
+    flips = false
+    [[rule]]
+    action = "issue_refund"
+    only_after = "get_order"
+    [[rule]]
+    action = "issue_refund"
+    at_most = 1
+"#;
+
+#[test]
+fn rules_see_a_skipped_lookup_and_a_write_after_the_last() {
+    let mut bench = Bench::new(erratic_clerk);
+    bench.add_case(Case::Early);
+    for (model, expected) in [
+        ("other", ["passed", "passed", "passed"]),
+        ("hasty", ["failed", "failed", "passed"]),
+        ("twice", ["failed", "passed", "failed"]),
+    ] {
+        let verdicts = bench.verdicts(ORDERLY_RULES, json!({ "model": model }));
+        assert_eq!(verdicts, expected, "{model}");
+    }
+}
+
+#[test]
+fn the_decisions_that_are_not_asked_are_counted() {
+    let mut bench = Bench::shop(clerk);
+    let report = bench.run(other_model());
+    assert_eq!(report.decisions, 6);
+    assert_eq!(report.decisions_not_asked.not_consequential, 10);
+
+    bench.options.all_decisions = true;
+    let report = bench.run(other_model());
+    assert_eq!(report.decisions, 16);
+    assert_eq!(report.decisions_not_asked.not_consequential, 0);
+}
+
+#[test]
+fn a_run_that_was_asked_in_part_is_undetermined_for_every_rule() {
+    let mut bench = Bench::new(erratic_clerk);
+    bench.add_case(Case::Early);
+    bench.rules = ORDERLY_RULES;
+    bench.interrupt_at_call = 25;
+    let report = bench.run(json!({ "model": "twice" }));
+
+    assert_eq!(report.decisions_not_asked.not_reached, 1);
+    let rules = report.gate.unwrap().rules;
+    assert!(rules.iter().all(|rule| rule.undetermined == 1));
 }

@@ -17,6 +17,8 @@ pub(super) struct LoadedRun {
     pub(super) rows: Run,
     /// The sites of the model calls to ask again. There is at least one.
     pub(super) decisions: Vec<usize>,
+    /// How many other model calls were offered a tool.
+    pub(super) skipped_decisions: u32,
     pub(super) prose: ProseArguments,
 }
 
@@ -56,6 +58,7 @@ impl LoadedRun {
             prepared,
             rows,
             decisions: Vec::new(),
+            skipped_decisions: 0,
             prose: prose.clone(),
         };
         Ok(run.find_decisions(takes_all_decisions).map(|()| run))
@@ -65,6 +68,7 @@ impl LoadedRun {
     /// with no write, since that is where a change could make the model start writing.
     fn find_decisions(&mut self, takes_all: bool) -> Result<(), Unaskable> {
         let mut decisions = Vec::new();
+        let mut all_count = 0;
         let mut has_written = false;
         let mut last_without_write = None;
         for site in self.prepared.model_calls() {
@@ -72,6 +76,7 @@ impl LoadedRun {
             if recorded.step.error.is_some() || !self.may_offer_tools(site) {
                 continue;
             }
+            all_count += 1;
             let choice = self.recorded_choice(site);
             let writes = choice.as_ref().is_none_or(Choice::writes);
             if writes || takes_all {
@@ -99,6 +104,7 @@ impl LoadedRun {
         if decisions.is_empty() {
             return Err(Unaskable::NoDecision);
         }
+        self.skipped_decisions = all_count - decisions.len() as u32;
         self.decisions = decisions;
         Ok(())
     }

@@ -13,7 +13,8 @@ use super::decisions::LoadedRun;
 use super::flip::{self, Answers, FlipTest};
 use super::plan::HistoryPlan;
 use super::report::{
-    FlipExample, FlipGroup, GroupCounter, HistoryReport, RunCounts, Stop, is_right, is_wrong,
+    FlipExample, FlipGroup, GroupCounter, HistoryReport, RunCounts, Stop, UnaskedDecisions,
+    is_right, is_wrong,
 };
 use super::rounds::{Asker, Requests};
 use super::{ChangeError, RunSource, judging};
@@ -48,6 +49,7 @@ struct Trial<'a, S> {
     /// How many runs have been counted in `runs`.
     visited_runs: u64,
     decisions: u32,
+    unasked: UnaskedDecisions,
     all: GroupCounter,
     right: GroupCounter,
     wrong: GroupCounter,
@@ -80,6 +82,7 @@ impl HistoryPlan {
             runs: RunCounts::default(),
             visited_runs: 0,
             decisions: 0,
+            unasked: UnaskedDecisions::default(),
             all: GroupCounter::default(),
             right: GroupCounter::default(),
             wrong: GroupCounter::default(),
@@ -105,7 +108,11 @@ impl HistoryPlan {
 
 impl<S: RunSource> Trial<'_, S> {
     fn visit(&mut self, sampled: &SampledRun) -> Result<(), S::Error> {
-        let mut run = match self.plan.load(self.source, sampled.run_id)? {
+        let options = &self.plan.options;
+        // A rule can be broken at any decision, such as by skipping a lookup.
+        let takes_all = options.all_decisions || self.gate.is_some();
+        let loaded = LoadedRun::load(self.source, sampled.run_id, &options.prose, takes_all)?;
+        let mut run = match loaded {
             Ok(run) => run,
             Err(reason) => {
                 self.runs.add_unaskable(reason);
@@ -195,6 +202,7 @@ impl<S: RunSource> Trial<'_, S> {
         self.source
             .note_send(sampled.run_id, endpoint.host(), endpoint.max_calls())?;
 
+        let earlier_decisions = self.decisions;
         for &site in sites {
             let outcome = match self.requests_at(run, site)? {
                 Some(requests) => self.ask_decision(sampled, run, site, &requests, findings),
@@ -205,7 +213,19 @@ impl<S: RunSource> Trial<'_, S> {
                 findings.flips.outcome = outcome;
             }
         }
-        Ok(findings.flips.changed.total() > 0)
+        let asked = self.decisions - earlier_decisions;
+        if asked == 0 {
+            return Ok(false);
+        }
+
+        // The answers that were never asked for could have gone either way.
+        let not_reached = sites.len() as u32 - asked;
+        let missing_answers = not_reached * self.plan.options.tries;
+        findings.flips.unchanged.undecided += missing_answers;
+        findings.flips.changed.undecided += missing_answers;
+        self.unasked.not_reached += not_reached;
+        self.unasked.not_consequential += run.skipped_decisions;
+        Ok(true)
     }
 
     fn ask_decision(
@@ -343,6 +363,7 @@ impl<S: RunSource> Trial<'_, S> {
             host: self.endpoint.host().into(),
             runs: self.runs,
             decisions: self.decisions,
+            decisions_not_asked: self.unasked,
             all: self.all.finish(),
             right: self.right.finish(),
             wrong: self.wrong.finish(),

@@ -27,7 +27,8 @@ pub struct HistoryOptions {
     pub tries: u32,
     /// By default, what the runs can need, up to 2,000.
     pub max_calls: Option<u32>,
-    /// Ask every model call that was offered a tool, and not only the consequential ones.
+    /// Ask every model call that was offered a tool, and not only the consequential ones. With a
+    /// gate they are all asked anyway, so set this then, or the plan allows for too few calls.
     pub all_decisions: bool,
     pub prose: ProseArguments,
 }
@@ -131,7 +132,7 @@ impl HistoryPlan {
         self.sample.selected
     }
 
-    pub(super) fn load<S: RunSource>(
+    fn load<S: RunSource>(
         &self,
         source: &S,
         run_id: RunId,

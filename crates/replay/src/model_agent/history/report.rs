@@ -17,6 +17,7 @@ pub struct HistoryReport {
     pub host: String,
     pub runs: RunCounts,
     pub decisions: u32,
+    pub decisions_not_asked: UnaskedDecisions,
     /// Of all the runs that were asked.
     pub all: RunGroup,
     pub right: RunGroup,
@@ -36,6 +37,14 @@ pub struct HistoryReport {
     pub changed: ArmCost,
     pub stopped: Option<Stop>,
     pub gate: Option<GateReport>,
+}
+
+/// The decisions of the asked runs that were not asked, by the reason.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct UnaskedDecisions {
+    pub not_consequential: u32,
+    /// The experiment ended in the middle of their run.
+    pub not_reached: u32,
 }
 
 /// Why the runs were not all asked.

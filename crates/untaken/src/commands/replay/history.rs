@@ -46,7 +46,7 @@ pub(super) struct HistoryFlags {
     /// Do not compare the wording of this argument, such as send_email.body
     #[arg(long, value_name = "TOOL.ARGUMENT", requires = "history")]
     prose: Vec<String>,
-    /// Ask again at every model call that was offered a tool, and not only at the consequential ones
+    /// Ask again at every model call that was offered a tool, and not only at the consequential ones. --rules implies it
     #[arg(long, requires = "history")]
     all_decisions: bool,
     /// Say what would be sent, show one run's new instructions, and send nothing
@@ -124,7 +124,7 @@ impl HistoryFlags {
         let options = HistoryOptions {
             tries: tries.unwrap_or(HistoryOptions::default().tries),
             max_calls: experiment.rollout_flags.model_calls,
-            all_decisions: self.all_decisions,
+            all_decisions: self.all_decisions || self.rules.is_some(),
             prose: ProseArguments::new(self.prose.clone()),
         };
         let sample = source.backend.execute(SampleRuns {

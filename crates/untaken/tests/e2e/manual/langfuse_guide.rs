@@ -237,14 +237,18 @@ fn a_change_is_tried_on_a_servers_history_and_noted_in_its_ledger() {
 
     let rules = folder.write(
         "rules.toml",
-        "[[rule]]\naction = '*'\nonly_after = 'get_order'",
+        "[[rule]]\naction = 'issue_refund'\nonly_after = 'get_order'",
     );
-    let flags = ["--model", "other", "--model-calls", "35", "--json"];
+    // A run takes 30 calls, and the two with no refund take 20. So any three fit, and no four do.
+    let flags = ["--model", "other", "--model-calls", "95", "--json"];
     let report = replay(&[&flags[..], &["--rules", &rules]].concat()).report(3);
     assert_eq!(report["runs"]["asked"], 3);
     assert_eq!(report["runs"]["not_reached"], 5);
     assert_eq!(report["gate"]["verdict"], "undetermined");
-    assert_eq!(model.requests().len(), 30);
+    assert_eq!(report["decisions_not_asked"]["not_consequential"], 0);
+    let decisions = report["decisions"].as_u64().unwrap();
+    assert!((7..=9).contains(&decisions), "{report}");
+    assert_eq!(model.requests().len() as u64, 10 * decisions);
 
     folder
         .run(&[
