@@ -163,6 +163,11 @@ pub enum ChangeError {
     UnknownDocument { name: String, known: Vec<String> },
     #[error("give `{{{{instructions}}}}` or `{{{{per_run}}}}`, not both")]
     BothPlaceholders,
+    #[error(
+        "`{{{{without {0}}}}}` must name a part of a sentence that all the runs share, and that the \
+         new instructions lack"
+    )]
+    NothingToLeaveOut(String),
     #[error("the change leaves every prompt as it was")]
     NothingChanges,
     #[error("the first run needs {needed} model calls; raise --model-calls, or lower -n")]

@@ -24,6 +24,8 @@ pub(crate) const INSTRUCTIONS: &str = "instructions";
 pub(crate) const WHOLE_PLACEHOLDER: &str = "{{instructions}}";
 /// This stands for the parts of them that are the run's own.
 pub(crate) const OWN_PLACEHOLDER: &str = "{{per_run}}";
+/// This begins `{{without TEXT}}`, which drops the shared sentences that have the text.
+pub(crate) const WITHOUT_OPENING: &str = "{{without ";
 const DOCUMENT: &str = "a retrieved document";
 
 /// The changes that a user asks for. Sites are named as [`Recording::find_site`] expects.
@@ -259,7 +261,8 @@ impl<'a> Resolver<'a> {
             Some(other) => other.to_string(),
             None => String::new(),
         };
-        if instructions.contains(WHOLE_PLACEHOLDER) || instructions.contains(OWN_PLACEHOLDER) {
+        let placeholders = [WHOLE_PLACEHOLDER, OWN_PLACEHOLDER, WITHOUT_OPENING];
+        if placeholders.iter().any(|text| instructions.contains(text)) {
             return Err(InputError::PlaceholderForOneRun);
         }
         self.resolved.plan.instructions = Some(instructions);

@@ -253,6 +253,16 @@ pub fn describe_instructions(summary: &InstructionsSummary) -> String {
         let count = summary.removed.len() - MAX_LISTED_SENTENCES;
         lines.push(format!("gone: {count} more, which --json lists"));
     }
+    for sentence in &summary.kept_values {
+        lines.push(format!("kept: \"{}\"", shorten(sentence)));
+    }
+    if !summary.kept_values.is_empty() {
+        lines.push(
+            "(a date, time or id may have been filled in; to drop its sentence, add \
+             {{without TEXT}} with a part of it)"
+                .into(),
+        );
+    }
     if summary.keeps_documents {
         lines.push("kept: the documents that were pasted in".into());
     }

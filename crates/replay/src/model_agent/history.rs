@@ -7,6 +7,7 @@
 mod change;
 mod choice;
 mod decisions;
+mod filled_in;
 mod flip;
 mod instructions;
 mod judging;

@@ -634,3 +634,74 @@ fn a_run_that_was_asked_in_part_is_undetermined_for_every_rule() {
     let rules = report.gate.unwrap().rules;
     assert!(rules.iter().all(|rule| rule.undetermined == 1));
 }
+
+fn bench_with_instructions(recorded: &str) -> Bench {
+    let mut bench = Bench::new(clerk);
+    for wish in ["Refund me.", "Refund me now."] {
+        bench.add(transcript(&[
+            says("system", recorded),
+            says("user", wish),
+            calls("issue_refund", order()),
+        ]));
+    }
+    bench
+}
+
+/// What replaces "You are a clerk. SENTENCE Be brief.".
+fn sent_in_place_of(sentence: &str, new: &str) -> String {
+    let bench = bench_with_instructions(&format!("You are a clerk. {sentence} Be brief."));
+    bench.plan(instructions(new)).unwrap().example.unwrap().text
+}
+
+#[test]
+fn a_date_time_or_id_that_every_run_shares_is_kept() {
+    for sentence in [
+        "Today is 2026-03-01.",
+        "The date is Sunday, Mar. 1st, 2026.",
+        "Heute ist der 1. März 2026.",
+        "Today is Sunday.",
+        "It is 09:30 in Lisbon.",
+        "The account is ACC-10442.",
+        "Your session_id: abc.",
+    ] {
+        for rest in [
+            "Be kind.",
+            "The sale ends on 2026-12-24.",
+            "Today is {date}.",
+        ] {
+            assert_eq!(
+                sent_in_place_of(sentence, &format!("You are a clerk. {rest}")),
+                format!("You are a clerk. {sentence} {rest}")
+            );
+        }
+    }
+
+    let bench = bench_with_instructions("Today is 2026-03-01. Be brief.");
+    let plan = bench.plan(instructions("Be kind.")).unwrap();
+    let summary = plan.instructions().unwrap();
+    assert_eq!(summary.kept_values, ["Today is 2026-03-01."]);
+    assert_eq!(summary.removed, ["Be brief."]);
+}
+
+#[test]
+fn a_shared_sentence_goes_if_it_has_no_such_value_or_has_a_new_version() {
+    for (sentence, new) in [
+        ("Refund up to $500 within 30 days, 24/7.", "Be kind."),
+        ("Ask for the id of the order.", "Be kind."),
+        ("Today is 2026-03-01.", "Today is 2026-04-01."),
+        ("Today is 2026-03-01.", "The current date: 2026-03-01."),
+        ("Refund any order until 2026-01-31.", "Refund any order."),
+    ] {
+        assert_eq!(sent_in_place_of(sentence, new), new);
+    }
+}
+
+#[test]
+fn a_sentence_with_a_date_can_be_left_out_on_purpose() {
+    let sentence = "Refund anything until 2026-01-31.";
+    let sent = sent_in_place_of(sentence, "Be kind. {{without 2026-01-31}}");
+    assert_eq!(sent, "Be kind.");
+
+    let error = bench_with_instructions(sentence).error(instructions("Hi. {{without 2027}}"));
+    assert!(error.contains("`{{without 2027}}` must name"), "{error}");
+}

@@ -1,7 +1,8 @@
 //! Puts new instructions in place of the recorded ones, without losing what is each run's own.
 //!
 //! A system prompt is often a template, filled in with documents, a date or a customer's details.
-//! The new text replaces only the sentences that all the prompts share.
+//! The new text replaces only the sentences that all the prompts share. Even of those, one
+//! that has a date, a time or an id stays, unless the new text has its own version of it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
@@ -11,8 +12,8 @@ use regex::Regex;
 use serde::Serialize;
 use untaken_conversation::{Block, Document, Exchange, Message, Prompt, Speaker};
 
-use super::ChangeError;
-use crate::intervention::{OWN_PLACEHOLDER, WHOLE_PLACEHOLDER};
+use super::{ChangeError, filled_in};
+use crate::intervention::{OWN_PLACEHOLDER, WHOLE_PLACEHOLDER, WITHOUT_OPENING};
 use crate::model_agent::prompt_change::is_instruction;
 use crate::pasted::pasted_forms;
 
@@ -35,6 +36,8 @@ pub struct InstructionsSummary {
     pub shared: usize,
     /// Those of them that the new text lacks.
     pub removed: Vec<String>,
+    /// The sentences that all the prompts share, and that stay because of a date, a time or an id.
+    pub kept_values: Vec<String>,
     /// True if documents that were pasted into the instructions stay there.
     pub keeps_documents: bool,
     /// The commonest of the other sentences that stay.
@@ -118,6 +121,8 @@ impl InstructionsSurvey {
             return Err(ChangeError::BothPlaceholders);
         }
         let shared = self.shared.unwrap_or_default();
+        let Directions { text, left_out } = Directions::read(text, &shared)?;
+        let text = text.as_str();
         let unfilled = unfilled_variables(text, &shared)?;
         let mut new = NewInstructions {
             text: text.trim().into(),
@@ -157,6 +162,7 @@ impl InstructionsSurvey {
             return Err(ChangeError::DifferentInstructions);
         }
 
+        new.keep_filled_in_values(&new_sentences, &left_out);
         kept.sort_by_key(|kept| std::cmp::Reverse(kept.runs));
         kept.truncate(MAX_KEPT_EXAMPLES);
         let removed = new.shared.iter();
@@ -166,6 +172,37 @@ impl InstructionsSurvey {
         new.summary.keeps_documents = self.has_documents;
         new.summary.kept = kept;
         Ok(new)
+    }
+}
+
+/// A new text, and what it says in `{{without TEXT}}`.
+struct Directions<'t> {
+    /// With those directions taken out.
+    text: String,
+    left_out: Vec<&'t str>,
+}
+
+impl<'t> Directions<'t> {
+    fn read(written: &'t str, shared: &[String]) -> Result<Self, ChangeError> {
+        let mut text = String::new();
+        let mut left_out = Vec::new();
+        let mut rest = written;
+        while let Some((before, opened)) = rest.split_once(WITHOUT_OPENING)
+            && let Some((part, after)) = opened.split_once("}}")
+        {
+            text += before;
+            left_out.push(part.trim());
+            rest = after;
+        }
+        text += rest;
+
+        for part in &left_out {
+            let goes = |sentence: &String| sentence.contains(part) && !text.contains(sentence);
+            if part.is_empty() || text.contains(WHOLE_PLACEHOLDER) || !shared.iter().any(goes) {
+                return Err(ChangeError::NothingToLeaveOut((*part).into()));
+            }
+        }
+        Ok(Self { text, left_out })
     }
 }
 
@@ -188,6 +225,28 @@ fn unfilled_variables(text: &str, shared: &[String]) -> Result<Vec<String>, Chan
 }
 
 impl NewInstructions {
+    /// Treats a shared sentence as each run's own if its value would otherwise be lost. Its loss would
+    /// be measured as an effect of the change.
+    fn keep_filled_in_values(&mut self, new_sentences: &HashSet<&str>, left_out: &[&str]) {
+        // An unchanged sentence stands for itself alone, and a variable is sent with no value.
+        let mut rewritten = Vec::from_iter(new_sentences.iter().copied());
+        rewritten.retain(|sentence| {
+            let has_variable = |variable: &String| sentence.contains(variable);
+            !self.replaced.contains(*sentence) && !self.summary.unfilled.iter().any(has_variable)
+        });
+
+        for sentence in &self.shared {
+            let stays = !new_sentences.contains(sentence.as_str())
+                && !left_out.iter().any(|part| sentence.contains(part))
+                && filled_in::would_be_lost(sentence, &rewritten);
+            if stays && self.replaced.remove(sentence) {
+                self.summary.kept_values.push(sentence.clone());
+            }
+        }
+        self.shared
+            .retain(|sentence| self.replaced.contains(sentence));
+    }
+
     /// Returns false, and changes nothing, if the prompt lacks what the surveyed ones shared.
     pub(super) fn apply(&self, prompt: &mut Prompt, documents: &[Document]) -> bool {
         let old = instructions_of(prompt);
@@ -343,12 +402,19 @@ fn add_sentences(text: &str, range: Range<usize>, documents: &[Document], pieces
         });
     };
 
+    let values = filled_in::find_values(&text[range.clone()]);
+    let is_in_value = |offset: usize| {
+        let next = values.get(values.partition_point(|value| value.end <= offset));
+        next.is_some_and(|value| value.start < offset)
+    };
+
     let mut start = range.start;
     let mut previous = '\n';
     for (offset, character) in text[range.clone()].char_indices() {
-        // The stop after the number of a list's item ends no sentence.
-        let follows_stop =
-            ".!?".contains(previous) && !is_item_number(&text[start..range.start + offset]);
+        // The stop after the number of a list's item ends no sentence, nor does one within a date.
+        let follows_stop = ".!?".contains(previous)
+            && !is_in_value(offset)
+            && !is_item_number(&text[start..range.start + offset]);
         if character == '\n' || previous == '。' || (follows_stop && character == ' ') {
             add(start..range.start + offset);
             start = range.start + offset;
