@@ -54,6 +54,54 @@ fn a_prompt_that_is_sent_again_adds_nothing() {
 }
 
 #[test]
+fn a_message_that_is_sent_again_after_its_answer_appears_again() {
+    let [rules, yes, other] = [system("A"), user("yes"), user("what?")];
+    let spans = [
+        agent(),
+        turn(2, &[&rules, &yes], &reply("1")),
+        turn(3, &[&rules, &yes], &reply("2")),
+        turn(4, &[&rules, &other], &reply("3")),
+        unanswered_turn(5, &[&rules, &yes]).failing("429"),
+        turn(6, &[&rules, &yes], &reply("4")),
+    ];
+    let expected = [
+        "system A",
+        "user yes",
+        "reply 1",
+        "user yes",
+        "reply 2",
+        "user what?",
+        "reply 3",
+        "user yes",
+        "missing FailedReply",
+        "reply 4",
+    ];
+    check(&spans, &expected);
+}
+
+#[test]
+fn a_prompt_that_is_sent_again_after_a_broken_answer_adds_nothing() {
+    let hello = user("hello");
+    let spans = [
+        agent(),
+        turn(2, &[&hello], &reply("h")).failing("reset"),
+        turn(3, &[&hello], &reply("hi")),
+    ];
+    check(&spans, &["user hello", "reply h", "reply hi"]);
+}
+
+#[test]
+fn a_runs_own_input_appears_once_however_many_answers_are_drawn() {
+    let hello = user("hello");
+    let spans = [
+        agent().with(serde_json::json!({ "gen_ai.input.messages": [hello] })),
+        turn(2, &[&hello], &reply("hi")),
+        turn(3, &[&hello], &reply("hey")),
+    ];
+    check(&spans, &["user hello", "reply hi", "reply hey"]);
+}
+
+#[test]
 fn a_summary_is_shown_where_it_took_the_place_of_the_history() {
     let [rules, one, two, three] = [system("Be brief."), user("one"), user("two"), user("three")];
     let [first, second] = [reply("1"), reply("2")];

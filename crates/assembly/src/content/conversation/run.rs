@@ -50,6 +50,7 @@ pub(super) struct RunWriter<'w, 'a> {
     missing_replies: MissingReplies,
     /// The entry for what the run was started with, until a prompt has been compared with it.
     own_input: Option<outer::OwnInput>,
+    has_own_input: bool,
     documents: HashMap<DocumentSource, EntryId>,
     /// The entries of observations and of decision models' choices, by their ids.
     observations: HashMap<SpanId, EntryId>,
@@ -78,6 +79,7 @@ impl<'w, 'a> RunWriter<'w, 'a> {
             prompts: Prompts::new(reader),
             missing_replies: MissingReplies::default(),
             own_input: None,
+            has_own_input: false,
             documents: HashMap::default(),
             observations: HashMap::default(),
         }

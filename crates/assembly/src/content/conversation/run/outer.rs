@@ -32,6 +32,7 @@ impl RunWriter<'_, '_> {
                 entries.push(self.add_text(place, text));
             }
         }
+        self.has_own_input |= !entries.is_empty();
         self.own_input = Some(OwnInput {
             entries,
             is_structured: input.is_structured,

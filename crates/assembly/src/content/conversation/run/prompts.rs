@@ -8,7 +8,9 @@ use untaken_dialects::MessagePart;
 
 use super::{Place, RunWriter};
 use crate::content::conversation::draft::{DraftModelCall, EntryId, Scope};
-use crate::content::conversation::items::{Author, Item, ItemBody, ResultItem, split_messages};
+use crate::content::conversation::items::{
+    Author, Fingerprint, Item, ItemBody, ResultItem, hash, split_messages,
+};
 use crate::content::conversation::matching::{Key, Match, PromptContext, SentItem};
 use crate::content::history::Histories;
 use crate::content::reader::ContentReader;
@@ -29,6 +31,29 @@ pub(super) struct Prompts<'w, 'a> {
     pub(super) unsent_start: HashMap<Scope, EntryId>,
     /// What the latest prompt lacked. The same gap is marked only once in a row.
     latest_gap: Option<MissingPart>,
+    /// The prompts that end with a user's message and have no answer yet, by their model calls.
+    open_questions: HashMap<usize, Question>,
+    answered_questions: HashSet<Question>,
+}
+
+/// A whole prompt, and the entry of the user's message that it ends with.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Question {
+    prompt: Fingerprint,
+    message: EntryId,
+}
+
+impl Question {
+    fn new(items: &[Item], last_entry: Option<EntryId>) -> Option<Self> {
+        if !items.last()?.is_text_by(Author::User) {
+            return None;
+        }
+        let fingerprints = Vec::from_iter(items.iter().map(|item| item.fingerprint));
+        Some(Self {
+            prompt: hash(fingerprints),
+            message: last_entry?,
+        })
+    }
 }
 
 impl<'w, 'a> Prompts<'w, 'a> {
@@ -60,7 +85,15 @@ impl<'w, 'a> Prompts<'w, 'a> {
             shown_and_unexecuted,
             unsent_start: HashMap::default(),
             latest_gap: None,
+            open_questions: HashMap::default(),
+            answered_questions: HashSet::default(),
         }
+    }
+
+    /// Notes that the model call succeeded, and answered in words alone.
+    pub(super) fn note_answer(&mut self, turn_index: usize) {
+        let question = self.open_questions.remove(&turn_index);
+        self.answered_questions.extend(question);
     }
 }
 
@@ -94,6 +127,9 @@ impl RunWriter<'_, '_> {
         let own = self.prompts.histories.own_messages(turn_index);
         let items = split_messages(own.messages);
         let ids = self.add_items(place, &items, own.earlier_turn.is_some());
+        if let Some(question) = Question::new(&items, ids.last().copied()) {
+            self.prompts.open_questions.insert(turn_index, question);
+        }
         let altered = self.note_forms(&items, &ids);
         self.mark_gap_in_prompt(turn_index, &own.missing);
 
@@ -187,7 +223,12 @@ impl RunWriter<'_, '_> {
             earlier_prompts: related.map(|prompt| prompt.map_or(&[][..], |sent| sent)),
             is_addition,
         };
-        let matched = self.index.match_prompt(items, &context, self.draft);
+        let mut matched = self.index.match_prompt(items, &context, self.draft);
+        if let Some(last) = matched.matches.last_mut()
+            && self.is_asked_again(items, *last)
+        {
+            *last = Match::New;
+        }
 
         let holds_own_step = matched.matches.iter().zip(items).any(|(found, item)| {
             item.is_step() && matches!(*found, Match::Entry(id) if id >= self.first_entry)
@@ -205,6 +246,15 @@ impl RunWriter<'_, '_> {
             extends_earlier: matched.extends_earlier,
             is_opening: is_first_of_agent && (of_scope.is_none() || !holds_own_step),
         }
+    }
+
+    /// Whether the user has said the same again, to an agent that keeps no history. A prompt that has
+    /// had its answer needs no retry. But a run that records its input was given that only once.
+    fn is_asked_again(&self, items: &[Item], last: Match) -> bool {
+        let answered = &self.prompts.answered_questions;
+        !self.has_own_input
+            && !answered.is_empty()
+            && Question::new(items, last.entry()).is_some_and(|asked| answered.contains(&asked))
     }
 
     /// Whether an earlier prompt had other instructions and no history, as that of a router or a

@@ -49,6 +49,8 @@ impl RunWriter<'_, '_> {
             return;
         };
         let mut requests = self.requests_of(turn_index).into_iter().peekable();
+        let has_failed = self.shape.turn_span(turn_index).failure.has_failed;
+        let may_be_answer = requests.peek().is_none() && !has_failed;
         let mut latest_call = None;
         // The provider's own calls, which ran before whatever follows them in the reply.
         let mut finished_calls = Vec::new();
@@ -59,6 +61,9 @@ impl RunWriter<'_, '_> {
                         self.add_result(call_index);
                     }
                     self.add_reply_text(turn_index, text, requests.peek().copied());
+                    if may_be_answer {
+                        self.prompts.note_answer(turn_index);
+                    }
                 }
                 ItemBody::Call(_) => match requests.next() {
                     Some(Request::Executed(index)) => {
