@@ -186,6 +186,8 @@ pub enum SourceFinding {
     Found,
     /// Everything before the call was recorded, and none of it holds the value.
     NoSource,
+    /// Nothing that the model had seen holds the value. It wrote it in its reply beside the call.
+    WrittenByModel,
     /// The value is too short or too common for a match to mean anything, or only something like it
     /// had appeared. So nothing is claimed.
     TooCommon,

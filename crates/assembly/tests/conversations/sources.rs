@@ -69,13 +69,18 @@ fn a_value_names_the_very_entries_that_held_it() {
 }
 
 #[test]
-fn a_reply_that_was_written_with_the_call_is_not_its_source() {
-    let mut answer = asks(&[("c1", "pay", json!({ "iban": "GB29NWBK6016" }))]);
-    answer["content"] = "Paying GB29NWBK6016.".into();
+fn a_value_that_only_the_reply_beside_the_call_has_was_written_by_the_model() {
+    let arguments = json!({ "day": "2031-03-09", "iban": "GB29NWBK6016", "ref": "INV-55120" });
+    let mut answer = asks(&[("c1", "pay", arguments)]);
+    answer["content"] = "Paying GB29NWBK6016 on March 9, 2031.".into();
     let spans = [agent(), turn(2, &[&user("pay")], &answer)];
     assert_eq!(
         describe_sources(&conversation_of(&spans)),
-        ["pay.iban NoSource"]
+        [
+            "pay.day WrittenByModel",
+            "pay.iban WrittenByModel",
+            "pay.ref NoSource"
+        ]
     );
 }
 

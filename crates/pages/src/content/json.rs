@@ -128,7 +128,7 @@ impl Renderer<'_> {
         let target = indexes.first().map(|index| format!("#entry-{index}"));
         html! {
             span.argument
-                .unsourced[source.finding == SourceFinding::NoSource]
+                .unsourced[matches!(source.finding, SourceFinding::NoSource | SourceFinding::WrittenByModel)]
                 .untraced[source.finding == SourceFinding::CannotTell]
                 data-argument=(self.argument) data-entries=(indexes.join(" "))
             {
@@ -150,6 +150,9 @@ fn explain(source: &ArgumentSource) -> &'static str {
         SourceFinding::NoSource => {
             "Nothing the model had seen holds this value. It may be a constant, or have been worked out, \
              reworded or made up."
+        }
+        SourceFinding::WrittenByModel => {
+            "The model wrote this value in its reply beside the call. Nothing that it had seen holds it."
         }
         SourceFinding::CannotTell => {
             "Nothing that was recorded holds this value, but some earlier content is missing."

@@ -284,6 +284,9 @@ fn describe_source(source: &ArgumentSource, entries: &[Entry]) -> Option<String>
     let finding = match source.finding {
         SourceFinding::Found => name_sources(source, entries),
         SourceFinding::NoSource => "no source: nothing the model had seen has this value".into(),
+        SourceFinding::WrittenByModel => {
+            "the model wrote it beside the call, and had not seen it before".into()
+        }
         SourceFinding::CannotTell => "cannot tell, since content is missing or masked".into(),
         SourceFinding::TooCommon => return None,
     };

@@ -466,11 +466,31 @@ impl Holders {
             SourceFinding::CannotTell
         } else if !argument.is_distinctive || self.is_mentioned(argument, context, entries) {
             SourceFinding::TooCommon
-        } else if complete.contains(&argument.call_index) {
-            SourceFinding::NoSource
-        } else {
+        } else if !complete.contains(&argument.call_index) {
             SourceFinding::CannotTell
+        } else if self.is_in_own_reply(argument, context, entries) {
+            SourceFinding::WrittenByModel
+        } else {
+            SourceFinding::NoSource
         }
+    }
+
+    /// Whether the reply that the model wrote together with the call has the value, in any form.
+    fn is_in_own_reply(
+        &self,
+        argument: &Argument,
+        context: &CallContext,
+        entries: &[Entry],
+    ) -> bool {
+        let has_own_reply = |holders: &[usize]| {
+            holders
+                .iter()
+                .take_while(|&&index| index < argument.call_index)
+                .any(|&index| context.is_written_with(&entries[index]))
+        };
+        let has_value = |&value: &ValueId| has_own_reply(&self.messages[value]);
+        let has_form = |form: &Likeness| has_own_reply(self.likenesses.holders(form));
+        argument.values.iter().any(has_value) || argument.likenesses.forms.iter().any(has_form)
     }
 }
 

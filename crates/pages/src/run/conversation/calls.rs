@@ -122,6 +122,7 @@ impl<'v> ConversationView<'v> {
             let label = match (source.finding, source.entries.first()) {
                 (SourceFinding::Found, Some(&first)) => self.name_of_source(first),
                 (SourceFinding::NoSource, _) => "no source".into(),
+                (SourceFinding::WrittenByModel, _) => "the model wrote it".into(),
                 (SourceFinding::CannotTell, _) => "source unknown".into(),
                 (SourceFinding::TooCommon | SourceFinding::Found, _) => continue,
             };
