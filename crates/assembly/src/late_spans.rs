@@ -72,6 +72,10 @@ fn remove_repeated_actions(late: &mut Run, run: &Run, known_ids: &HashSet<SpanId
             || (has_no_span && call_id.is_some_and(|id| stored_call_ids.contains(id)))
     };
     late.actions.retain(|action| !is_repeat(action));
+
+    let actions = late.actions.iter();
+    let failed_actions = actions.filter(|action| action.status == Status::Failed);
+    late.overview.failed_actions = failed_actions.count() as i64;
 }
 
 /// A state that was inferred from the late spans alone would leave out everything before them.

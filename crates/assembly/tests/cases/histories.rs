@@ -1,6 +1,7 @@
 //! Calls that only the history in a model's input shows.
 
 use serde_json::{Value, json};
+use untaken_assembly::append_late_spans;
 use untaken_testkit::import::assemble;
 use untaken_testkit::rows::select;
 use untaken_testkit::spans::{Span, agent, chat, span, tool};
@@ -127,4 +128,14 @@ fn a_span_with_a_model_and_messages_is_a_model_call_whatever_its_operation() {
         "gen_ai.output.messages": [request("call_1", "get_order", json!({}))],
     });
     check_actions(&[span(1, 0, "ask", plain)], &["call_1 get_order unknown"]);
+}
+
+#[test]
+fn a_failed_call_that_a_late_history_repeats_is_counted_once() {
+    let stored = assemble(&[agent(), last_chat(400)]);
+    let late = assemble(&[agent(), last_chat(500)]);
+    assert_eq!(late.overview.failed_actions, 1);
+
+    let overview = append_late_spans(stored, late, &Default::default()).overview;
+    assert_eq!([overview.actions, overview.failed_actions], [2, 1]);
 }
