@@ -117,6 +117,8 @@ pub fn of_blame(report: &BlameReport, recording: &Recording) -> Vec<Finding> {
     if let Some(context) = &report.context_search {
         findings.extend(of_context(context, &report.bad, recording));
     }
+    // A figure for which no rollout was decided has no value to store.
+    findings.retain(|finding| !finding.value.is_nan());
     findings
 }
 
@@ -164,7 +166,7 @@ fn of_part(measure: Measure, part: &PartMeasurement, bad: &str, recording: &Reco
         with.total() + without.total(),
     );
     finding.span_id = site.step.span_id;
-    finding.risk_before = Some(without.risk(Z_95).value);
+    finding.risk_before = without.risk(Z_95).measured_value();
     finding.part_kind = Some(part.kind);
     finding.part_name = part.stored_name.as_deref().map(Into::into);
     if let Some(place) = &part.place {

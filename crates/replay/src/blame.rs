@@ -579,7 +579,10 @@ impl Investigation<'_> {
     /// search, and is never reported.
     fn rough_risk_at(&self, position: usize) -> Estimate {
         const ONE_STANDARD_ERROR: f64 = 1.0;
-        self.tally_at(position).risk(ONE_STANDARD_ERROR)
+        let risk = self.tally_at(position).risk(ONE_STANDARD_ERROR);
+        // With no decided rollout, the search takes both outcomes to be equally likely.
+        let value = risk.measured_value().unwrap_or(0.5);
+        Estimate { value, ..risk }
     }
 
     /// Measures all the variables that have no measurement yet, if the budget is enough for all.

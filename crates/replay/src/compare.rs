@@ -91,8 +91,8 @@ pub struct Contrast {
 }
 
 impl Comparison {
-    /// True if both arms have a rollout that could be judged. If not, the effect's value means
-    /// nothing, and only its bounds are valid.
+    /// True if both arms have a rollout that could be judged. If not, the effect has no value,
+    /// and only its bounds are known.
     pub fn is_measured(&self) -> bool {
         self.control.has_decided_rollout() && self.intervention.has_decided_rollout()
     }

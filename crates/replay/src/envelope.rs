@@ -34,7 +34,7 @@ pub struct Choice {
     /// The name of a tool or a candidate, several joined by ` + `, or [`Finding::REPLY`].
     pub choice: String,
     pub count: u32,
-    /// Of the tries that made a choice.
+    /// Of the tries that made a choice. If none did, it is NaN, which is null in JSON.
     pub share: f64,
     /// The 95% interval of the share. It allows for an undecided try being this choice or another.
     pub low: f64,
@@ -123,7 +123,7 @@ impl ChoiceCounter {
                 recorded: self.recorded.as_ref() == Some(&choice),
                 choice,
                 count,
-                share: if decided == 0 { 0.0 } else { share.value },
+                share: share.value,
                 low: share.low,
                 high: share.high,
             });

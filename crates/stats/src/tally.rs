@@ -150,6 +150,24 @@ mod tests {
     }
 
     #[test]
+    fn with_no_decided_trial_a_value_is_null_in_json_and_reads_back() {
+        let undecided = Tally::from_iter([None, None]);
+        for estimate in [
+            Tally::default().risk(Z_95),
+            undecided.risk(Z_95),
+            difference(Some(undecided), bad_out_of(1, 2), Z_95),
+            difference(None, Tally::default(), Z_95),
+            crate::Rate::default().estimate(),
+        ] {
+            let json = serde_json::to_value(estimate).unwrap();
+            assert!(json["value"].is_null(), "{json}");
+            assert!(json["low"].is_number() && json["high"].is_number());
+            let read: Estimate = serde_json::from_value(json).unwrap();
+            assert_eq!(read.measured_value(), None);
+        }
+    }
+
+    #[test]
     fn undecided_trials_count_both_ways_in_a_risk() {
         let risk = HALF_UNDECIDED.risk(Z_95);
         assert_eq!(risk.low, 0.0);

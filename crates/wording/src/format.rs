@@ -80,15 +80,19 @@ pub fn format_time(time: Time) -> String {
 }
 
 /// Formats a difference and its interval, as in "+0.70 (0.48 to 0.85)".
-pub fn format_difference(Estimate { value, low, high }: Estimate) -> String {
-    format!("{value:+.2} ({low:.2} to {high:.2})")
+pub fn format_difference(difference: Estimate) -> String {
+    let interval = format!("{:.2} to {:.2}", difference.low, difference.high);
+    match difference.measured_value() {
+        Some(value) => format!("{value:+.2} ({interval})"),
+        None => format!("unknown ({interval})"),
+    }
 }
 
 /// Formats a share and its interval, as in "30% (15% to 52%)". An interval that rules nothing out
 /// means that no trial was decided, so the share is unknown.
 pub fn format_share(share: Estimate) -> String {
     let interval = format_interval(share);
-    if share.low <= 0.0 && share.high >= 1.0 {
+    if share.measured_value().is_none() || (share.low <= 0.0 && share.high >= 1.0) {
         return format!("unknown ({interval})");
     }
     format!("{:.0}% ({interval})", share.value * 100.0)

@@ -23,3 +23,13 @@ fn a_share_of_all_trials_has_a_value_only_if_all_were_decided() {
 fn a_share_that_rests_on_no_decided_trial_is_unknown() {
     assert_eq!(format_share(share(0, 0, 10)), "unknown (0% to 100%)");
 }
+
+#[test]
+fn a_difference_with_no_decided_trial_is_unknown() {
+    let undecided = untaken_stats::Tally::from_iter([None]);
+    let difference = untaken_stats::difference(None, undecided, untaken_stats::Z_95);
+    assert_eq!(
+        untaken_wording::format_difference(difference),
+        "unknown (0.00 to 1.00)"
+    );
+}

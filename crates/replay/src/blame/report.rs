@@ -210,10 +210,11 @@ impl Investigation<'_> {
                 name: site.name.clone(),
                 site: site.key.clone(),
                 kind: site.kind.as_str(),
-                leverage: leverage.map(|leverage| leverage.value),
+                leverage: leverage.and_then(|leverage| leverage.measured_value()),
                 low: leverage.map(|leverage| leverage.low),
                 high: leverage.map(|leverage| leverage.high),
-                risk_before: measurement.map(|measurement| measurement.before.risk(Z_95).value),
+                risk_before: measurement
+                    .and_then(|measurement| measurement.before.risk(Z_95).measured_value()),
                 rollouts: measurement.map_or(0, |measurement| measurement.rollouts()),
                 can_vary: variable.is_some(),
                 is_ancestor: write_ancestors.contains(&(site.turn, &site.step.site)),

@@ -222,7 +222,7 @@ impl PartMeasurement {
 }
 
 fn stronger_first(left: &PartMeasurement, right: &PartMeasurement) -> std::cmp::Ordering {
-    let effect = |part: &PartMeasurement| part.contrast.effect.value;
+    let effect = |part: &PartMeasurement| part.contrast.effect.measured_value().unwrap_or(0.0);
     effect(right).total_cmp(&effect(left))
 }
 
