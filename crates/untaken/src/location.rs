@@ -111,6 +111,11 @@ impl StoreLocation {
         text
     }
 
+    /// True if the user named a server in place of a folder.
+    pub(crate) fn has_url(&self) -> bool {
+        self.url.is_some()
+    }
+
     /// True if the user named a configuration, as opposed to the one in the data folder.
     pub(crate) fn has_explicit_config(&self) -> bool {
         self.config.is_some()

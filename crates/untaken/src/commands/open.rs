@@ -7,6 +7,7 @@ use untaken_model::RunPrefix;
 use untaken_service::{GetRun, ListTokens};
 use untaken_store::{OpenMode, ServerAddress};
 
+use crate::backend::Backend;
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
 use crate::remote::Remote;
@@ -25,15 +26,15 @@ pub(crate) struct Open {
 
 impl Open {
     pub(crate) fn run(self) -> Result {
+        if self.location.has_url()
+            && let Backend::Remote(remote, _) = self.location.open(OpenMode::Read)?
+        {
+            return self.open_at(&remote);
+        }
+
         let folder = self.location.folder()?;
         let server = self.find_own_server(&folder)?;
-        let page_path = match self.run {
-            Some(id) => {
-                let run = self.location.open(OpenMode::Read)?.execute(GetRun { id })?;
-                format!("/runs/{}", run.run_id)
-            }
-            None => untaken_pages::FINDINGS_PATH.into(),
-        };
+        let page_path = self.page_path()?;
         let remote = Remote::new(server.clone(), None, None)?;
         let tokens = remote.execute(&ListTokens {})?;
 
@@ -44,6 +45,30 @@ impl Open {
             _ = open_in_browser(&link, &folder);
         }
         Ok(())
+    }
+
+    /// A server's secret is only in its own folder, so this link signs nobody in.
+    fn open_at(&self, remote: &Remote) -> Result {
+        let link = format!("{}{}", remote.url(), self.page_path()?);
+        anstream::println!("{}", escape_controls(&link));
+        if !self.print && io::stdout().is_terminal() {
+            _ = open::that_detached(&link);
+        }
+        Ok(())
+    }
+
+    fn page_path(&self) -> Result<String> {
+        let page_path = match &self.run {
+            Some(id) => {
+                let run = self
+                    .location
+                    .open(OpenMode::Read)?
+                    .execute(GetRun { id: id.clone() })?;
+                format!("/runs/{}", run.run_id)
+            }
+            None => untaken_pages::FINDINGS_PATH.into(),
+        };
+        Ok(page_path)
     }
 
     /// Fails unless a server holds the folder and this user can read its secret.

@@ -81,6 +81,19 @@ fn open_needs_a_running_server() {
 }
 
 #[test]
+fn open_with_a_url_links_to_that_server_and_signs_nobody_in() {
+    let folder = Folder::new();
+    folder.import(&calls(1, &["get_order"]));
+    let run_id = folder.rows("SELECT run_id FROM runs").remove(0);
+    let server = folder.serve();
+
+    let link = Folder::new()
+        .run(&["open", &run_id, "--url", &server.url, "--print"])
+        .ok();
+    assert_eq!(link.trim(), format!("{}/runs/{run_id}", server.url));
+}
+
+#[test]
 fn open_prints_a_link_that_signs_a_browser_in() {
     let folder = Folder::new();
     let server = folder.import(&calls(1, &["get_order"])).serve();
