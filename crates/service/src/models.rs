@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use untaken_model::{NotATenant, Tenant};
 use untaken_providers::{Api, Client, ClientConfig};
 use untaken_replay::model_agent::{CallLimits, ModelEndpoint, SettingNames};
 use untaken_reports::experiment::ListedEndpoint;
@@ -13,6 +14,7 @@ use untaken_reports::experiment::ListedEndpoint;
 use crate::Failure;
 
 const DEFAULT_MAX_CALLS: u32 = 1000;
+const EVERY_TENANT: &str = "*";
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One `[models.NAME]` table. It has no `Debug`, since its URL may hold a secret.
@@ -29,13 +31,16 @@ pub struct EndpointConfig {
     pub model: Option<String>,
     /// For one experiment.
     max_calls: Option<NonZeroU32>,
+    /// Who may use it. Without this, only the default tenant may, so that adding a tenant never
+    /// gives it an endpoint.
+    tenants: Option<Vec<String>>,
     /// It is taken only to be refused, because the error for an unknown field would quote the key.
     #[serde(alias = "api_key")]
     key: Option<IgnoredAny>,
 }
 
 impl EndpointConfig {
-    /// An endpoint of Chat Completions that needs no key.
+    /// An endpoint of Chat Completions that needs no key, and is open to every tenant.
     pub fn new(url: &str) -> Self {
         Self {
             url: url.into(),
@@ -43,6 +48,7 @@ impl EndpointConfig {
             key_env: None,
             model: None,
             max_calls: None,
+            tenants: Some(vec![EVERY_TENANT.into()]),
             key: None,
         }
     }
@@ -57,6 +63,33 @@ pub(crate) struct NamedEndpoint {
     client_config: ClientConfig,
     /// True if `key_env` names a variable that is not set.
     lacks_key: bool,
+    tenants: AllowedTenants,
+}
+
+#[derive(Clone)]
+enum AllowedTenants {
+    Every,
+    Only(Vec<Tenant>),
+}
+
+impl AllowedTenants {
+    fn parse(names: Option<Vec<String>>) -> Result<Self, NotATenant> {
+        let Some(names) = names else {
+            return Ok(Self::Only(vec![Tenant::default()]));
+        };
+        if names == [EVERY_TENANT] {
+            return Ok(Self::Every);
+        }
+        let tenants = names.iter().map(|name| name.parse());
+        Ok(Self::Only(tenants.collect::<Result<_, _>>()?))
+    }
+
+    fn includes(&self, tenant: &Tenant) -> bool {
+        match self {
+            Self::Every => true,
+            Self::Only(tenants) => tenants.contains(tenant),
+        }
+    }
 }
 
 impl Models {
@@ -69,15 +102,19 @@ impl Models {
         Ok(Self(endpoints))
     }
 
-    pub(crate) fn list(&self) -> Vec<ListedEndpoint> {
+    pub(crate) fn list(&self, tenant: &Tenant) -> Vec<ListedEndpoint> {
         let endpoints = self.0.values();
+        let endpoints = endpoints.filter(|endpoint| endpoint.tenants.includes(tenant));
         endpoints.map(|endpoint| endpoint.listed.clone()).collect()
     }
 
-    pub(crate) fn find(&self, name: &str) -> Result<&NamedEndpoint, Failure> {
-        match self.0.get(name) {
+    /// Another tenant's endpoint gives the same error as one that does not exist.
+    pub(crate) fn find(&self, name: &str, tenant: &Tenant) -> Result<&NamedEndpoint, Failure> {
+        let endpoint = self.0.get(name);
+        match endpoint.filter(|endpoint| endpoint.tenants.includes(tenant)) {
             None => Err(Failure::invalid(
-                "`endpoint` must be one of the names under [models] in the server's configuration",
+                "`endpoint` must be one of the names under [models] in the server's configuration, \
+                 and its `tenants` must include this tenant",
             )),
             Some(endpoint) if endpoint.lacks_key => Err(Failure::invalid(format!(
                 "the variable that `key_env` names under [models.{name}] is not set for the server"
@@ -95,6 +132,11 @@ impl NamedEndpoint {
                 "put the key in an environment variable, and name that in `key_env`",
             ));
         }
+        let tenants = AllowedTenants::parse(config.tenants).map_err(|error| {
+            refuse(&format!(
+                "`tenants` is [\"*\"] or a list of names, and {error}"
+            ))
+        })?;
         let key = config
             .key_env
             .as_ref()
@@ -118,6 +160,7 @@ impl NamedEndpoint {
             listed,
             client_config,
             lacks_key,
+            tenants,
         })
     }
 

@@ -37,7 +37,7 @@ impl Operation for ListModels {
     type Response = Vec<ListedEndpoint>;
 
     async fn run(self, service: &Service) -> Result<Vec<ListedEndpoint>, Failure> {
-        Ok(service.models.list())
+        Ok(service.models.list(&service.tenant))
     }
 }
 
@@ -88,7 +88,7 @@ impl Operation for StartExperiment {
 
     async fn run(self, service: &Service) -> Result<ExperimentJob, Failure> {
         let kind = self.0.kind;
-        let endpoint = service.models.find(&self.0.endpoint)?;
+        let endpoint = service.models.find(&self.0.endpoint, &service.tenant)?;
         let prepared = prepare(service, self.0).await?;
         let is_cancelled = Arc::new(AtomicBool::new(false));
         let limits = CallLimits {
@@ -117,7 +117,11 @@ async fn prepare(
     service: &Service,
     request: ExperimentRequest,
 ) -> Result<PreparedExperiment, Failure> {
-    let endpoint = service.models.find(&request.endpoint)?.listed.clone();
+    let endpoint = service
+        .models
+        .find(&request.endpoint, &service.tenant)?
+        .listed
+        .clone();
     let runs = StoredRuns::new(service, Handle::current(), endpoint.model.clone());
     service
         .blocking(move |_| PreparedExperiment::new(runs, &request, &endpoint))

@@ -56,6 +56,7 @@ impl Lab {
         let model = MockModel::start(script);
         let folder = Folder::with_config(&format!(
             "[models.shop]\nurl = '{url}?secret=hunter2'\nkey_env = 'SHOP_KEY'\nmax_calls = 300\n\
+             tenants = ['default', 'other']\n\
              [models.keyless]\nurl = '{url}'\nkey_env = 'UNSET_KEY'",
             url = model.url()
         ));
@@ -299,9 +300,41 @@ fn a_job_belongs_to_its_token_and_is_stored_only_with_the_scope_ingest() {
 }
 
 #[test]
+fn a_tenant_sees_and_uses_only_the_endpoints_that_name_it() {
+    let lab = Lab::new(clerk);
+    for (tenant, expected) in [
+        ("default", &["keyless", "shop"][..]),
+        ("other", &["shop"]),
+        ("third", &[]),
+    ] {
+        let bearer = format!("Bearer {}", token(&lab.folder, tenant, "raw"));
+        let headers = [
+            ("authorization", bearer.as_str()),
+            ("content-type", "application/json"),
+        ];
+        let listed = lab.server.post("/api/v1/models", &headers, "{}").json();
+        let endpoints = listed.as_array().unwrap().iter();
+        let names = Vec::from_iter(endpoints.map(|endpoint| endpoint["name"].as_str().unwrap()));
+        assert_eq!(names, expected);
+
+        if expected.is_empty() {
+            for action in ["plan", "start"] {
+                lab.post_as(&bearer, action, &lab.request("ask_again"))
+                    .says(400, "must include this tenant");
+            }
+        }
+    }
+    assert!(lab.model.requests().is_empty());
+}
+
+#[test]
 fn a_mistake_under_models_stops_the_server_and_is_not_quoted() {
     for (setting, message) in [
         ("url = 'hunter2'", "URL must look like"),
+        (
+            "url = 'http://127.0.0.1'\ntenants = ['hunter 2']",
+            "a list of names",
+        ),
         (
             "url = 'http://127.0.0.1'\napi_key = 'hunter2'",
             "name that in `key_env`",
