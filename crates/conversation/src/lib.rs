@@ -15,7 +15,6 @@ mod part;
 mod pointer;
 mod prompt;
 
-pub use self::edit::PromptEdit;
 pub use self::entry::{
     ArgumentSource, Call, CallResult, CallState, Conversation, Cut, Document, Entry, EntryBody,
     ModelCall, Rationale, SourceFinding,

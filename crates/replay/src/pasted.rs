@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use serde_json::Value;
-use untaken_conversation::{Block, Prompt, PromptEdit};
+use untaken_conversation::{Block, Prompt};
+use untaken_vocabulary::PromptEdit;
 
 /// A shorter text may be in a prompt by chance.
 pub(crate) const MIN_PASTED_BYTES: usize = 20;

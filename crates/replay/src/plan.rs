@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use untaken_conversation::PromptEdit;
+use untaken_vocabulary::PromptEdit;
 
 use crate::protocol::StepResult;
 

@@ -5,8 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use untaken_assembly::fixture::RecordedError;
-use untaken_conversation::PromptEdit;
-use untaken_vocabulary::{Effect, Picker, PolicyOutcome, Status};
+use untaken_vocabulary::{Effect, Picker, PolicyOutcome, PromptEdit, Status};
 
 pub(crate) const VERSION: u32 = 2;
 

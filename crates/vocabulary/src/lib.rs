@@ -6,11 +6,13 @@ mod candidate;
 mod closed_set;
 pub mod payload;
 pub mod policy;
+mod prompt_edit;
 mod schema;
 mod sets;
 
 pub use candidate::Candidate;
 pub use closed_set::ClosedSet;
+pub use prompt_edit::PromptEdit;
 pub use schema::json_schema;
 pub use sets::*;
 

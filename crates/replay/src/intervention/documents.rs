@@ -1,8 +1,9 @@
 //! Changes a retrieved document that is no step of its own, by editing the prompts that hold it.
 
 use serde_json::Value;
-use untaken_conversation::{Document, PromptEdit};
+use untaken_conversation::Document;
 use untaken_model::Run;
+use untaken_vocabulary::PromptEdit;
 
 use crate::error::InputError;
 use crate::pasted::edits_for_new_text;

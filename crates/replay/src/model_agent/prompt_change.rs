@@ -1,6 +1,7 @@
 //! What an intervention changes in each request to a model.
 
-use untaken_conversation::{Block, Message, Prompt, PromptEdit, Speaker};
+use untaken_conversation::{Block, Message, Prompt, Speaker};
+use untaken_vocabulary::PromptEdit;
 
 #[derive(Clone, Debug, Default)]
 pub struct PromptChange {

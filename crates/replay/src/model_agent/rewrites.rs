@@ -1,7 +1,8 @@
 //! Carries what a rollout has changed into the recorded prompts of its later model calls.
 
 use serde_json::Value;
-use untaken_conversation::{Block, Message, Prompt, PromptEdit, Speaker};
+use untaken_conversation::{Block, Message, Prompt, Speaker};
+use untaken_vocabulary::PromptEdit;
 
 use super::replies::{ToolRequest, requests_in, text_of};
 use crate::pasted::{MIN_PASTED_BYTES, edits_for_new_value};

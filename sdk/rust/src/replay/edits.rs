@@ -1,7 +1,7 @@
 //! Applies a replay's edits to a request for a model. `sdk/REPLAY.md` specifies them.
 
-use serde::Deserialize;
 use serde_json::Value;
+use untaken_vocabulary::PromptEdit;
 
 /// The parts of a request that an edit can change. The messages are in the form of the GenAI
 /// conventions.
@@ -9,24 +9,6 @@ pub(crate) struct EditableRequest<'a> {
     pub(crate) instructions: Option<&'a mut String>,
     pub(crate) messages: &'a mut [Value],
     pub(crate) tools: &'a mut [Value],
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "op", rename_all = "snake_case")]
-pub(crate) enum PromptEdit {
-    Text {
-        old: String,
-        new: String,
-        nth: Option<usize>,
-    },
-    Result {
-        call_id: String,
-        content: String,
-    },
-    Description {
-        tool: String,
-        text: String,
-    },
 }
 
 impl EditableRequest<'_> {

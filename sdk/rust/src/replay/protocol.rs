@@ -3,9 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use untaken_vocabulary::{Effect, Picker, PolicyOutcome};
+use untaken_vocabulary::{Effect, Picker, PolicyOutcome, PromptEdit};
 
-use super::edits::PromptEdit;
 use crate::failure::Failure;
 
 /// A point at which the agent is about to get a value that a replay may need to control.

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use serde_json::Value;
-use untaken_conversation::{Block, Prompt, PromptEdit, Speaker, TextPlace};
+use untaken_conversation::{Block, Prompt, Speaker, TextPlace};
 use untaken_model::PartKind;
+use untaken_vocabulary::PromptEdit;
 
 use super::documents::Source;
 use super::pieces::{self, LONG_PARAGRAPH_BYTES};
