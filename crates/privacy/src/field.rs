@@ -286,7 +286,7 @@ pub fn is_currency(key: &str, text: &str) -> bool {
 }
 
 /// True if a name has a word for a person, as the tool name `get_customer` does.
-pub(crate) fn refers_to_person(name: &str) -> bool {
+pub fn refers_to_person(name: &str) -> bool {
     KeyTraits::of(name).refers_to_person
 }
 

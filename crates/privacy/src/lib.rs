@@ -34,7 +34,7 @@ mod vocabulary;
 mod words;
 
 pub use cipher::KeyError;
-pub use field::{is_currency, names_an_amount, names_an_id};
+pub use field::{is_currency, names_an_amount, names_an_id, refers_to_person};
 pub use identifier::Identifier;
 pub use json_repair::repair_json;
 pub use keys::Keys;

@@ -7,21 +7,8 @@
 use std::collections::HashMap;
 
 use untaken_model::{Run, Text};
-use untaken_privacy::find_placeholders;
+use untaken_privacy::{find_placeholders, refers_to_person};
 use untaken_reports::diff::{RunDiff, WriteDiff};
-
-/// Parts of a key whose value stands for a whole person.
-const PERSON_WORDS: &[&str] = &[
-    "client",
-    "customer",
-    "employee",
-    "member",
-    "owner",
-    "passenger",
-    "patient",
-    "person",
-    "user",
-];
 
 /// A copy of a run for people to read, with a label in place of each pseudonym and hash.
 pub struct LabelledRun {
@@ -165,8 +152,7 @@ fn kind_of<'s>(stored: &'s str, before: &str) -> &'s str {
         return kind;
     };
     let key = up_to_key.rsplit('"').next().unwrap_or_default();
-    let key = key.to_lowercase();
-    let names_person = key == "id" || PERSON_WORDS.iter().any(|word| key.contains(word));
+    let names_person = key.eq_ignore_ascii_case("id") || refers_to_person(key);
     if kind == "person" && !names_person {
         return "personal";
     }
