@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use serde_json::Value;
-use untaken_model::{Finding, PartKind};
+use untaken_model::{Measurement, PartKind};
 
 use crate::message::Block;
 use crate::prompt::Exchange;
@@ -18,7 +18,7 @@ pub struct TextPlace {
     pub bytes: Range<usize>,
 }
 
-/// The part of a prompt that a finding is about.
+/// The part of a prompt that a measurement is about.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedPart {
     /// `None` for a tool's description, which is in no message.
@@ -42,14 +42,14 @@ impl Block {
 }
 
 impl Exchange {
-    /// Finds the part that `blame` measured. Returns `None` if the finding is not about a part of
+    /// Finds the part that `blame` measured. Returns `None` if the measurement is not about a part of
     /// this model call, or if the prompt has no such place.
-    pub fn resolve_part(&self, finding: &Finding) -> Option<ResolvedPart> {
-        if finding.span_id != Some(self.span_id) {
+    pub fn resolve_part(&self, measurement: &Measurement) -> Option<ResolvedPart> {
+        if measurement.span_id != Some(self.span_id) {
             return None;
         }
-        if finding.part_kind? == PartKind::Description {
-            let name = finding.part_name.as_deref()?;
+        if measurement.part_kind? == PartKind::Description {
+            let name = measurement.part_name.as_deref()?;
             let mut tools = self.prompt.tools.iter().flatten();
             let text = tools.find(|tool| tool.name == name)?.description.clone()?;
             return Some(ResolvedPart { place: None, text });
@@ -57,9 +57,9 @@ impl Exchange {
 
         let index = |column: Option<i64>| usize::try_from(column?).ok();
         let place = TextPlace {
-            message: index(finding.part_message)?,
-            block: index(finding.part_block)?,
-            bytes: index(finding.part_start)?..index(finding.part_end)?,
+            message: index(measurement.part_message)?,
+            block: index(measurement.part_block)?,
+            bytes: index(measurement.part_start)?..index(measurement.part_end)?,
         };
         let message = self.prompt.messages.get(place.message)?;
         let block_text = message.blocks.get(place.block)?.text()?;
@@ -85,19 +85,19 @@ mod tests {
             "documents": [],
             "missing": [],
         });
-        let finding = json!({
+        let measurement = json!({
             "measure": "context", "subject": "shop/model#1", "span_id": span_id,
             "value": 1.0, "low": 0.5, "high": 1.0, "is_cause": true, "rollouts": 40,
             "evidence": "measured", "part_kind": "instructions", "part_message": 0,
             "part_block": 0, "part_start": bytes.start, "part_end": bytes.end,
         });
         let exchange: Exchange = serde_json::from_value(exchange).unwrap();
-        let part = exchange.resolve_part(&serde_json::from_value(finding).unwrap())?;
+        let part = exchange.resolve_part(&serde_json::from_value(measurement).unwrap())?;
         Some(part.text)
     }
 
     #[test]
-    fn a_finding_resolves_only_to_a_place_that_its_own_call_has() {
+    fn a_measurement_resolves_only_to_a_place_that_its_own_call_has() {
         assert_eq!(resolve("0000000000000001", 7..11).unwrap(), "Pay.");
         assert_eq!(resolve("0000000000000002", 7..11), None);
         assert_eq!(resolve("0000000000000001", 7..99), None);

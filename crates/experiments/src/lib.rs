@@ -1,9 +1,9 @@
 //! What the command line and the server share about an experiment: how many calls it needs, what
-//! those may cost, its report in words, and the findings that are stored with the run.
+//! those may cost, its report in words, and the measurements that are stored with the run.
 
 pub mod budget;
 mod estimate;
-pub mod findings;
+pub mod measurements;
 pub mod report;
 mod result;
 pub mod setup;

@@ -1,4 +1,4 @@
-//! Findings: the figures that were measured by replaying a run.
+//! Measurements: the figures that were measured by replaying a run.
 
 use untaken_vocabulary::{Evidence, closed_set};
 
@@ -8,7 +8,7 @@ use crate::table::{closed_set_cell, table};
 use crate::time::Time;
 
 closed_set! {
-    /// What a finding measures.
+    /// What a measurement measures.
     Measure {
         /// How much one step raised the chance of a bad outcome.
         Leverage = "leverage",
@@ -74,8 +74,10 @@ impl PartKind {
 
 table! {
     /// One row for each figure that `replay` or `blame` measured on a run.
-    "experiments" => Finding {
-        /// When the experiment ended. All findings of one experiment have the same time.
+    // The API has published the schema under this name.
+    #[schemars(rename = "Finding")]
+    "experiments" => Measurement {
+        /// When the experiment ended. All measurements of one experiment have the same time.
         measured_at: Option<Time>,
         /// What counted as a bad outcome.
         bad: Option<Text>,
@@ -119,7 +121,7 @@ table! {
     }
 }
 
-impl Finding {
+impl Measurement {
     /// The subject of a `choice` in which the model replied in words, and called no tool.
     pub const REPLY: &str = "(a reply in words)";
 }

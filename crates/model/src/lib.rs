@@ -44,7 +44,7 @@ pub use canonical::canonical;
 pub use commitment::Commitment;
 pub use completeness::{Completeness, span_tree_count};
 pub use decision::{Candidate, Decision, DecisionSource};
-pub use experiment::{Finding, Measure, PartKind};
+pub use experiment::{Measure, Measurement, PartKind};
 pub use finding_rows::{FindingRow, SignalRow};
 pub use gap::{Aspect, Gap, GapKind};
 pub use id::{RunId, SpanId};

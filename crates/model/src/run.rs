@@ -8,7 +8,7 @@ use crate::action::Action;
 use crate::approval::Approval;
 use crate::commitment::Commitment;
 use crate::decision::{Candidate, Decision};
-use crate::experiment::Finding;
+use crate::experiment::Measurement;
 use crate::gap::{Aspect, Gap, GapKind};
 use crate::id::RunId;
 use crate::identity::Identity;
@@ -108,7 +108,7 @@ declare_run! {
     spans: Span,
     #[serde(skip)]
     mentions: Mentions,
-    experiments: Finding,
+    experiments: Measurement,
     #[serde(skip)]
     seals: Seal,
     notes: Note,

@@ -84,6 +84,7 @@ macro_rules! table {
     (
         $(#[doc = $meaning:literal])+
         $(#[derive($($derive:ident),+)])?
+        $(#[schemars($schema:meta)])?
         $table:literal => $name:ident {
             $(
                 $(#[doc = $field_meaning:literal])+
@@ -95,6 +96,7 @@ macro_rules! table {
         $(#[doc = $meaning])+
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
         #[derive(schemars::JsonSchema, $($($derive),+)?)]
+        $(#[schemars($schema)])?
         pub struct $name {
             $(
                 $(#[doc = $field_meaning])+

@@ -214,7 +214,7 @@ struct Investigation<'a> {
     /// Every rollout so far, except those that tried a repair.
     samples: Vec<Sample>,
     /// The measurement of each variable that has one.
-    measurements: BTreeMap<usize, Measurement>,
+    measurements: BTreeMap<usize, SiteTallies>,
     /// The variables whose leverage has been confirmed, in the order in which they were found.
     causes: Vec<usize>,
     confirmation_attempts: usize,
@@ -234,13 +234,13 @@ struct Sample {
 
 /// The rollouts at the positions just before and just after a variable.
 #[derive(Clone, Copy)]
-struct Measurement {
+struct SiteTallies {
     before: Tally,
     /// `None` for the last variable, after which the risk is known to be 1.
     after: Option<Tally>,
 }
 
-impl Measurement {
+impl SiteTallies {
     /// `z` sets the confidence of the interval, for example [`Z_99`].
     fn leverage(self, z: f64) -> Estimate {
         difference(self.after, self.before, z)
@@ -508,7 +508,7 @@ impl Investigation<'_> {
         &mut self,
         variable: usize,
         rollouts_per_side: u32,
-    ) -> Result<Option<Measurement>, ReplayError> {
+    ) -> Result<Option<SiteTallies>, ReplayError> {
         let positions = self.positions_around(variable);
         let tallies = self.play_at(&positions, rollouts_per_side)?;
         if tallies
@@ -517,7 +517,7 @@ impl Investigation<'_> {
         {
             return Ok(None);
         }
-        let measurement = Measurement {
+        let measurement = SiteTallies {
             before: tallies[0],
             after: tallies.get(1).copied(),
         };
@@ -612,7 +612,7 @@ impl Investigation<'_> {
             {
                 let after = tally_by_position.get(&(variable + 1)).copied();
                 self.measurements
-                    .insert(variable, Measurement { before, after });
+                    .insert(variable, SiteTallies { before, after });
             }
         }
         Ok(())

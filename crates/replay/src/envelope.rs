@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use untaken_model::{Finding, SpanId};
+use untaken_model::{Measurement, SpanId};
 use untaken_stats::{Tally, Z_95};
 
 use crate::protocol::StepResult;
@@ -31,7 +31,7 @@ pub struct Envelope {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Choice {
-    /// The name of a tool or a candidate, several joined by ` + `, or [`Finding::REPLY`].
+    /// The name of a tool or a candidate, several joined by ` + `, or [`Measurement::REPLY`].
     pub choice: String,
     pub count: u32,
     /// Of the tries that made a choice. If none did, it is NaN, which is null in JSON.
@@ -103,7 +103,7 @@ impl ChoiceCounter {
             known_names.insert(if is_known { name } else { UNKNOWN_TOOL });
         }
         if known_names.is_empty() {
-            return Finding::REPLY.into();
+            return Measurement::REPLY.into();
         }
         Vec::from_iter(known_names).join(" + ")
     }

@@ -42,7 +42,7 @@ pub struct WorkflowHealth {
     pub questions: Vec<Coverage>,
     /// The fourteen parts that the record of an action should have.
     pub parts: Vec<Coverage>,
-    pub findings: Vec<DoctorFinding>,
+    pub findings: Vec<DoctorProblem>,
 }
 
 /// For one question or part, the number of actions for which it is recorded, inferred or missing.
@@ -61,7 +61,7 @@ pub struct Coverage {
 /// A problem with how a workflow's runs are recorded.
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[schemars(rename = "Finding")]
-pub struct DoctorFinding {
+pub struct DoctorProblem {
     pub kind: ProblemKind,
     /// The number of runs that have the problem.
     pub runs: u64,
@@ -200,7 +200,7 @@ impl WorkflowCounts {
         let findings = self
             .problems
             .into_iter()
-            .map(|(kind, counts)| counts.into_finding(kind, &self.unread_keys))
+            .map(|(kind, counts)| counts.into_problem(kind, &self.unread_keys))
             .collect();
         WorkflowHealth {
             name,
@@ -214,8 +214,8 @@ impl WorkflowCounts {
 }
 
 impl ProblemCounts {
-    fn into_finding(self, kind: ProblemKind, unread_keys: &UnreadKeys) -> DoctorFinding {
-        DoctorFinding {
+    fn into_problem(self, kind: ProblemKind, unread_keys: &UnreadKeys) -> DoctorProblem {
+        DoctorProblem {
             kind,
             runs: self.runs,
             what: kind.description().into(),

@@ -1,6 +1,6 @@
-//! Marks inferred facts, and describes rationales, notes and the findings of experiments.
+//! Marks inferred facts, and describes rationales, notes and the measurements of experiments.
 
-use untaken_model::{Author, Finding, Measure, Note};
+use untaken_model::{Author, Measure, Measurement, Note};
 use untaken_stats::Estimate;
 
 use crate::format::{format_difference, format_share, join_first_few};
@@ -21,17 +21,17 @@ pub fn describe_rationale(text: Option<&str>, author: Option<Author>) -> Option<
     }
 }
 
-/// Returns a label for the kind of finding, and a text with what was measured.
-pub fn describe_finding(finding: &Finding) -> (&'static str, String) {
-    let subject = &finding.subject;
+/// Returns a label for the kind of measurement, and a text with what was measured.
+pub fn describe_measurement(measurement: &Measurement) -> (&'static str, String) {
+    let subject = &measurement.subject;
     let estimate = Estimate {
-        value: finding.value,
-        low: finding.low,
-        high: finding.high,
+        value: measurement.value,
+        low: measurement.low,
+        high: measurement.high,
     };
-    let label = match finding.measure {
+    let label = match measurement.measure {
         Measure::Baseline => "baseline",
-        Measure::Leverage if finding.is_cause => "cause",
+        Measure::Leverage if measurement.is_cause => "cause",
         Measure::Leverage => "leverage",
         Measure::Context => "cause",
         Measure::Needed => "needed",
@@ -40,7 +40,7 @@ pub fn describe_finding(finding: &Finding) -> (&'static str, String) {
         Measure::Repair => "repair",
         Measure::Choice => "choice",
     };
-    let text = match finding.measure {
+    let text = match measurement.measure {
         Measure::Baseline => format!("{} bad from {subject}", format_share(estimate)),
         Measure::Leverage | Measure::Effect => {
             format!("{subject}: {}", format_difference(estimate))
@@ -49,7 +49,7 @@ pub fn describe_finding(finding: &Finding) -> (&'static str, String) {
         Measure::Context | Measure::Needed => {
             format!(
                 "{}: {}",
-                describe_subject(finding),
+                describe_subject(measurement),
                 format_difference(estimate)
             )
         }
@@ -62,17 +62,17 @@ pub fn describe_finding(finding: &Finding) -> (&'static str, String) {
     (label, text)
 }
 
-/// The site or the intervention that a finding is about, or the part of a context and its site.
-pub fn describe_subject(finding: &Finding) -> String {
-    let Some(kind) = finding.part_kind else {
-        return finding.subject.to_string();
+/// The site or the intervention that a measurement is about, or the part of a context and its site.
+pub fn describe_subject(measurement: &Measurement) -> String {
+    let Some(kind) = measurement.part_kind else {
+        return measurement.subject.to_string();
     };
-    let part = kind.describe(finding.part_name.as_deref());
-    let others = match finding.part_group {
+    let part = kind.describe(measurement.part_name.as_deref());
+    let others = match measurement.part_group {
         Some(_) => ", one of several that each suffice",
         None => "",
     };
-    format!("{part}, at {}{others}", finding.subject)
+    format!("{part}, at {}{others}", measurement.subject)
 }
 
 /// For example, "review: wrong, score 0.2".

@@ -24,7 +24,7 @@ pub mod whatif;
 pub use self::candidates::{describe_rejection, describe_rejection_briefly};
 pub use self::choices::{describe_frequency, measured_choices};
 pub use self::facts::{
-    INFERRED_MARK, describe_finding, describe_note, describe_rationale, describe_subject,
+    INFERRED_MARK, describe_measurement, describe_note, describe_rationale, describe_subject,
     inferred_mark,
 };
 pub use self::format::{

@@ -8,7 +8,7 @@ use untaken_wording::{format_difference, format_share_of_all, shell_quote};
 
 use super::context;
 use super::footer::{add_cost, add_model_report};
-use crate::findings;
+use crate::measurements;
 use crate::result::ExperimentResult;
 
 /// For a run with more sites than this, only those that were measured are listed.
@@ -167,7 +167,7 @@ fn add_sites(out: &mut ReportText, sites: &[SiteMeasurement]) {
 
 fn site_row(site: &SiteMeasurement) -> [String; 4] {
     let used_by_a_write = if site.is_ancestor { "yes" } else { "" };
-    let leverage = match findings::leverage_of(site) {
+    let leverage = match measurements::leverage_of(site) {
         Some(leverage) => format_difference(leverage),
         None if site.can_vary => "not measured".into(),
         None => "cannot vary in a replay".into(),

@@ -99,8 +99,8 @@ impl RunView<'_> {
     }
 
     pub(super) fn cause_answer(&self) -> Markup {
-        let findings = self.latest_blame();
-        if findings.is_empty() {
+        let measurements = self.latest_blame();
+        if measurements.is_empty() {
             return html! {
                 p {
                     span.absent { "Not measured." } " "
@@ -109,10 +109,13 @@ impl RunView<'_> {
             };
         }
 
-        let causes: Vec<_> = findings.iter().filter(|finding| finding.is_cause).collect();
-        let habit = findings
+        let causes: Vec<_> = measurements
             .iter()
-            .find(|finding| finding.measure == Measure::Habit);
+            .filter(|measurement| measurement.is_cause)
+            .collect();
+        let habit = measurements
+            .iter()
+            .find(|measurement| measurement.measure == Measure::Habit);
         if causes.is_empty()
             && let Some(habit) = habit
         {
@@ -125,9 +128,9 @@ impl RunView<'_> {
             };
         }
         if causes.is_empty() {
-            let baselines = findings
+            let baselines = measurements
                 .iter()
-                .filter(|finding| finding.measure == Measure::Baseline);
+                .filter(|measurement| measurement.measure == Measure::Baseline);
             return html! {
                 p {
                     a href="#measured" { "No step was confirmed" } "."

@@ -2,9 +2,9 @@
 //! along the run, and the leverage of each step, which is how much that step changed the risk.
 
 use maud::{Markup, html};
-use untaken_model::{Finding, Measure, Run, SpanId};
+use untaken_model::{Measure, Measurement, Run, SpanId};
 use untaken_stats::Estimate;
-use untaken_wording::{describe_finding, format_difference, format_time, pluralize};
+use untaken_wording::{describe_measurement, format_difference, format_time, pluralize};
 
 use super::{RunView, step_link};
 use crate::chart::{self, percent};
@@ -26,31 +26,32 @@ const LINE_END: f64 = 0.85;
 /// In a chart with more steps than this, only the cause is labelled.
 const MAX_LABELLED_STEPS: usize = 30;
 
-pub(super) fn estimate_of(finding: &Finding) -> Estimate {
+pub(super) fn estimate_of(measurement: &Measurement) -> Estimate {
     Estimate {
-        value: finding.value,
-        low: finding.low,
-        high: finding.high,
+        value: measurement.value,
+        low: measurement.low,
+        high: measurement.high,
     }
 }
 
-/// Returns the findings of each experiment, oldest first.
-fn experiments(run: &Run) -> impl DoubleEndedIterator<Item = &[Finding]> {
+/// Returns the measurements of each experiment, oldest first.
+fn experiments(run: &Run) -> impl DoubleEndedIterator<Item = &[Measurement]> {
     run.experiments
         .chunk_by(|left, right| left.measured_at == right.measured_at)
 }
 
-/// Returns the findings of the latest `untaken blame`. A replay measures only effects and choices.
-pub(super) fn latest_blame(run: &Run) -> &[Finding] {
-    let is_from_blame =
-        |finding: &Finding| !matches!(finding.measure, Measure::Effect | Measure::Choice);
+/// Returns the measurements of the latest `untaken blame`. A replay measures only effects and choices.
+pub(super) fn latest_blame(run: &Run) -> &[Measurement] {
+    let is_from_blame = |measurement: &Measurement| {
+        !matches!(measurement.measure, Measure::Effect | Measure::Choice)
+    };
     experiments(run)
-        .rfind(|findings| findings.iter().any(is_from_blame))
+        .rfind(|measurements| measurements.iter().any(is_from_blame))
         .unwrap_or_default()
 }
 
 impl RunView<'_> {
-    pub(super) fn latest_blame(&self) -> &[Finding] {
+    pub(super) fn latest_blame(&self) -> &[Measurement] {
         latest_blame(self.run)
     }
 
@@ -59,9 +60,9 @@ impl RunView<'_> {
             return Markup::default();
         }
         let blame = self.latest_blame();
-        let leverages: Vec<&Finding> = blame
+        let leverages: Vec<&Measurement> = blame
             .iter()
-            .filter(|finding| finding.measure == Measure::Leverage)
+            .filter(|measurement| measurement.measure == Measure::Leverage)
             .collect();
         html! {
             section.card #measured {
@@ -69,14 +70,14 @@ impl RunView<'_> {
                 @if !leverages.is_empty() {
                     (self.leverage_figures(&leverages))
                 }
-                @for findings in experiments(self.run).rev() {
-                    (experiment_summary(findings, blame))
+                @for measurements in experiments(self.run).rev() {
+                    (experiment_summary(measurements, blame))
                 }
             }
         }
     }
 
-    fn leverage_figures(&self, leverages: &[&Finding]) -> Markup {
+    fn leverage_figures(&self, leverages: &[&Measurement]) -> Markup {
         html! {
             div.pair {
                 figure {
@@ -99,7 +100,7 @@ impl RunView<'_> {
         }
     }
 
-    fn leverage_table(&self, leverages: &[&Finding]) -> Markup {
+    fn leverage_table(&self, leverages: &[&Measurement]) -> Markup {
         let headers = [
             Header::Text("Step"),
             Header::Text("−1 to +1"),
@@ -107,29 +108,29 @@ impl RunView<'_> {
         ];
         let body = html! {
             tbody {
-                @for (index, finding) in leverages.iter().enumerate() {
-                    (self.leverage_row(index, finding))
+                @for (index, measurement) in leverages.iter().enumerate() {
+                    (self.leverage_row(index, measurement))
                 }
             }
         };
         scrolling_table("Leverage", &headers, body)
     }
 
-    fn leverage_row(&self, index: usize, finding: &Finding) -> Markup {
-        let estimate = estimate_of(finding);
-        let rollouts = pluralize(finding.rollouts, "rollout");
+    fn leverage_row(&self, index: usize, measurement: &Measurement) -> Markup {
+        let estimate = estimate_of(measurement);
+        let rollouts = pluralize(measurement.rollouts, "rollout");
         html! {
             tr {
                 td {
                     span.muted { (letter_label(index)) " " }
-                    @if let Some(span) = finding.span_id {
-                        (step_link(self.step_showing(span), &finding.subject))
+                    @if let Some(span) = measurement.span_id {
+                        (step_link(self.step_showing(span), &measurement.subject))
                     } @else {
-                        (finding.subject)
+                        (measurement.subject)
                     }
-                    @if finding.is_cause { " " b { "the cause" } }
+                    @if measurement.is_cause { " " b { "the cause" } }
                 }
-                td.wide { (chart::interval(estimate, MAX_LEVERAGE, finding.is_cause)) }
+                td.wide { (chart::interval(estimate, MAX_LEVERAGE, measurement.is_cause)) }
                 td.num title=(rollouts) { (format_difference(estimate)) }
             }
         }
@@ -145,15 +146,15 @@ impl RunView<'_> {
     }
 }
 
-/// Lists the findings of one experiment. `findings` must not be empty.
-fn experiment_summary(findings: &[Finding], latest_blame: &[Finding]) -> Markup {
-    let first = &findings[0];
+/// Lists the measurements of one experiment. `measurements` must not be empty.
+fn experiment_summary(measurements: &[Measurement], latest_blame: &[Measurement]) -> Markup {
+    let first = &measurements[0];
     let is_latest_blame = latest_blame
         .first()
-        .is_some_and(|finding| finding.measured_at == first.measured_at);
+        .is_some_and(|measurement| measurement.measured_at == first.measured_at);
     // The figures show the leverages of the latest blame. Of older ones, only the cause is listed.
-    let listed = findings.iter().filter(|finding| {
-        finding.measure != Measure::Leverage || (finding.is_cause && !is_latest_blame)
+    let listed = measurements.iter().filter(|measurement| {
+        measurement.measure != Measure::Leverage || (measurement.is_cause && !is_latest_blame)
     });
     html! {
         h3 {
@@ -167,11 +168,11 @@ fn experiment_summary(findings: &[Finding], latest_blame: &[Finding]) -> Markup 
             }
         }
         dl.parts {
-            @for finding in listed {
-                @let (label, description) = describe_finding(finding);
+            @for measurement in listed {
+                @let (label, description) = describe_measurement(measurement);
                 div {
                     dt { (label) }
-                    dd { (description) ", on " (pluralize(finding.rollouts, "rollout")) }
+                    dd { (description) ", on " (pluralize(measurement.rollouts, "rollout")) }
                 }
             }
         }
@@ -200,12 +201,12 @@ struct RiskChange<'f> {
     slot: usize,
     before: f64,
     after: f64,
-    finding: &'f Finding,
+    measurement: &'f Measurement,
 }
 
 impl RiskChange<'_> {
     fn describe(&self) -> String {
-        let subject = &self.finding.subject;
+        let subject = &self.measurement.subject;
         let before = self.before * 100.0;
         let after = self.after * 100.0;
         format!("{subject}: {before:.0}% to {after:.0}%")
@@ -213,16 +214,16 @@ impl RiskChange<'_> {
 }
 
 impl<'f> RiskChart<'f> {
-    fn new(leverages: &[&'f Finding]) -> Self {
+    fn new(leverages: &[&'f Measurement]) -> Self {
         let mut changes = Vec::new();
-        for (slot, &finding) in leverages.iter().enumerate() {
-            if let Some(before) = finding.risk_before {
-                let after = before + finding.value;
+        for (slot, &measurement) in leverages.iter().enumerate() {
+            if let Some(before) = measurement.risk_before {
+                let after = before + measurement.value;
                 changes.push(RiskChange {
                     slot,
                     before,
                     after,
-                    finding,
+                    measurement,
                 });
             }
         }
@@ -264,24 +265,24 @@ impl<'f> RiskChart<'f> {
     }
 
     fn render_change(&self, change: &RiskChange<'_>) -> Markup {
-        let finding = change.finding;
+        let measurement = change.measurement;
         let start_x = self.x(change, LINE_START);
         let end_x = self.x(change, LINE_END);
         let before_y = Self::y(change.before);
         let after_y = Self::y(change.after);
-        let low_y = Self::y(change.before + finding.low);
-        let high_y = Self::y(change.before + finding.high);
+        let low_y = Self::y(change.before + measurement.low);
+        let high_y = Self::y(change.before + measurement.high);
         html! {
-            g.notable[finding.is_cause] {
+            g.notable[measurement.is_cause] {
                 title { (change.describe()) }
                 line.range x1=(end_x) x2=(end_x) y1=(low_y) y2=(high_y) {}
                 line.change x1=(start_x) y1=(before_y) x2=(end_x) y2=(after_y) {}
                 circle cx=(start_x) cy=(before_y) r="3" {}
                 circle cx=(end_x) cy=(after_y) r="3" {}
-                @if self.slots <= MAX_LABELLED_STEPS || finding.is_cause {
+                @if self.slots <= MAX_LABELLED_STEPS || measurement.is_cause {
                     text x=(self.x(change, SLOT_MIDDLE)) y="184" text-anchor="middle" {
                         (letter_label(change.slot))
-                        @if finding.is_cause { ", the cause" }
+                        @if measurement.is_cause { ", the cause" }
                     }
                 }
             }

@@ -9,7 +9,7 @@ mod row_content;
 use std::collections::{BTreeMap, HashMap};
 
 use maud::{Markup, html};
-use untaken_model::{Evidence, Finding, Measure, Origin, SpanId};
+use untaken_model::{Evidence, Measure, Measurement, Origin, SpanId};
 use untaken_wording::{StoryStep, format_difference, format_number, pluralize};
 
 use self::flow::DataFlow;
@@ -49,8 +49,8 @@ impl RunView<'_> {
 struct Route<'r> {
     view: &'r RunView<'r>,
     flow: DataFlow,
-    /// The findings that are worth showing beside a step, by the span that each measured.
-    notable_findings: HashMap<SpanId, &'r Finding>,
+    /// The measurements that are worth showing beside a step, by the span that each measured.
+    notable_measurements: HashMap<SpanId, &'r Measurement>,
     /// The row of the step at which the run committed.
     commitment_row: Option<usize>,
 }
@@ -67,14 +67,14 @@ struct Source<'r> {
 
 impl<'r> Route<'r> {
     fn new(view: &'r RunView<'r>) -> Self {
-        let mut notable_findings = HashMap::new();
-        for finding in view.latest_blame() {
-            let is_notable = finding.is_cause || finding.low > 0.0;
-            if finding.measure == Measure::Leverage
+        let mut notable_measurements = HashMap::new();
+        for measurement in view.latest_blame() {
+            let is_notable = measurement.is_cause || measurement.low > 0.0;
+            if measurement.measure == Measure::Leverage
                 && is_notable
-                && let Some(span) = finding.span_id
+                && let Some(span) = measurement.span_id
             {
-                notable_findings.insert(span, finding);
+                notable_measurements.insert(span, measurement);
             }
         }
         let commitment_span = view.run.overview.commitment_span_id;
@@ -85,7 +85,7 @@ impl<'r> Route<'r> {
         Self {
             view,
             flow: DataFlow::new(&view.steps, &view.run.influences),
-            notable_findings,
+            notable_measurements,
             commitment_row: commitment_index.map(|index| FIRST_STEP_ROW + index),
         }
     }
@@ -259,11 +259,11 @@ impl<'r> Route<'r> {
 
     fn leverage_lines(&self, spans: &[SpanId]) -> Markup {
         html! {
-            @for finding in spans.iter().filter_map(|span| self.notable_findings.get(span)) {
+            @for measurement in spans.iter().filter_map(|span| self.notable_measurements.get(span)) {
                 p {
                     span.measured {
-                        @if finding.is_cause { b { "the cause: " } }
-                        "leverage " (format_difference(estimate_of(finding)))
+                        @if measurement.is_cause { b { "the cause: " } }
+                        "leverage " (format_difference(estimate_of(measurement)))
                     }
                 }
             }

@@ -195,9 +195,9 @@ impl<'a> ContextSearch<'_, 'a> {
             reserved_rollouts,
             lacks_edits: false,
         };
-        let findings = search::run(&mut oracle, parts)?;
+        let result = search::run(&mut oracle, parts)?;
 
-        let mut report = ContextReport::new(&findings, &oracle.subject, recording);
+        let mut report = ContextReport::new(&result, &oracle.subject, recording);
         report.tool = bad_tool;
         report.parts = part_count;
         if oracle.lacks_edits {

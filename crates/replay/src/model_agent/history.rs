@@ -24,7 +24,7 @@ use untaken_model::{Run, RunId};
 
 pub use self::change::HistoryChange;
 pub use self::instructions::{InstructionsSummary, KeptText};
-pub use self::measure::{HistoryProgress, Measurement};
+pub use self::measure::{HistoryProgress, TrialSetup};
 pub use self::plan::{HistoryOptions, HistoryPlan, InstructionsExample};
 pub use self::report::{
     ArmCost, FlipExample, FlipGroup, HistoryReport, RunCounts, RunGroup, Stop, UnaskedDecisions,

@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
-use untaken_replay::blame::context::search::{self, Findings, Oracle, Split, Verdict};
+use untaken_replay::blame::context::search::{self, Oracle, SearchResult, Split, Verdict};
 
 pub(crate) const PART_COUNT: usize = 60;
 const CONCURRENCY: usize = 4;
@@ -215,22 +215,22 @@ impl Chooser {
             .all(|(_, part)| causes.contains(part))
     }
 
-    fn score(&self, findings: &Findings<Reply>, scores: &mut Scores) {
-        let named: BTreeSet<BTreeSet<usize>> = findings
+    fn score(&self, result: &SearchResult<Reply>, scores: &mut Scores) {
+        let named: BTreeSet<BTreeSet<usize>> = result
             .causes
             .iter()
             .map(|test| test.parts.iter().copied().collect())
             .collect();
         scores.correct += u32::from(named == self.true_causes());
-        scores.habits += u32::from(findings.verdict == Verdict::Habit);
+        scores.habits += u32::from(result.verdict == Verdict::Habit);
         scores.calls += self.scenario.budget - self.calls_left;
 
         let mut names_inert = named
             .iter()
             .flatten()
             .any(|part| self.needs().contains(part));
-        let tests = findings.causes.iter().chain(&findings.needed);
-        for test in tests.chain(&findings.unconfirmed) {
+        let tests = result.causes.iter().chain(&result.needed);
+        for test in tests.chain(&result.unconfirmed) {
             for (&part, pairs) in test.parts.iter().zip(&test.pairs) {
                 let truth = self.true_effect(part, &test.parts);
                 let effect = pairs.difference();
@@ -286,8 +286,8 @@ pub(crate) fn score_trials(scenario: Scenario, trial_count: u32) -> Scores {
     for seed in 0..trial_count {
         let mut chooser = Chooser::new(scenario, seed.into());
         let parts = chooser.parts();
-        let Ok(findings) = search::run(&mut chooser, parts);
-        chooser.score(&findings, &mut scores);
+        let Ok(result) = search::run(&mut chooser, parts);
+        chooser.score(&result, &mut scores);
         scores.leave_one_out_correct += u32::from(chooser.is_leave_one_out_correct());
     }
     scores

@@ -13,8 +13,8 @@ use untaken_gate::{EarlierTurns, Gate, Rule};
 use untaken_model::{Run, RunId};
 use untaken_providers::{Api, Client, ClientConfig};
 use untaken_replay::model_agent::history::{
-    HistoryChange, HistoryOptions, HistoryPlan, HistoryProgress, HistoryReport, Measurement,
-    RunSource, Stop,
+    HistoryChange, HistoryOptions, HistoryPlan, HistoryProgress, HistoryReport, RunSource, Stop,
+    TrialSetup,
 };
 use untaken_replay::model_agent::{CallLimits, ModelEndpoint, ModelSetup};
 use untaken_replay::{Interventions, ReplayError};
@@ -211,13 +211,13 @@ impl Bench {
         let on_progress = |progress: HistoryProgress| {
             interrupted.fetch_or(progress.model_calls >= last_call, Relaxed);
         };
-        let measurement = Measurement {
+        let setup = TrialSetup {
             endpoint: &ModelEndpoint::new(client, false, limits),
             prices: &Rules::default().prices,
             gate: (!self.rules.is_empty()).then(|| Gate::new(Rule::parse_all(self.rules).unwrap())),
             on_progress: &on_progress,
         };
-        plan.run(&self.store, measurement)
+        plan.run(&self.store, setup)
     }
 
     fn run(&self, change: Value) -> HistoryReport {
@@ -281,7 +281,7 @@ fn a_run_that_made_no_write_can_flip_to_one() {
 }
 
 fn with_reply(text: &str) -> String {
-    text.replace("(a reply)", untaken_model::Finding::REPLY)
+    text.replace("(a reply)", untaken_model::Measurement::REPLY)
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use untaken_experiments::{findings, report};
-use untaken_model::{Finding, Run};
+use untaken_experiments::{measurements, report};
+use untaken_model::{Measurement, Run};
 use untaken_replay::Recording;
 use untaken_replay::blame::{self, BlameSettings, Conclusion, ROLLOUTS_PER_STAGE};
 
@@ -61,12 +61,12 @@ impl Blame {
             out.flush()?;
         }
 
-        let findings = findings::of_blame(&result.report, &recording);
-        let stored_run = storing::try_store(&self.experiment.location, &recording, &findings);
+        let measurements = measurements::of_blame(&result.report, &recording);
+        let stored_run = storing::try_store(&self.experiment.location, &recording, &measurements);
         if let Some(path) = &self.html {
             let run = match stored_run {
                 Some(run) => run,
-                None => recorded_run_with(&recording, findings)?,
+                None => recorded_run_with(&recording, measurements)?,
             };
             output::save_page(path, untaken_pages::run::page(&run, None))?;
         }
@@ -78,13 +78,13 @@ impl Blame {
     }
 }
 
-/// The run of the recording's last turn, with the findings as its experiments.
-fn recorded_run_with(recording: &Recording, findings: Vec<Finding>) -> Result<Run> {
+/// The run of the recording's last turn, with the measurements as its experiments.
+fn recorded_run_with(recording: &Recording, measurements: Vec<Measurement>) -> Result<Run> {
     let Some(mut run) = recording.turns.last().and_then(|turn| turn.rows.clone()) else {
         return Err(CliError::usage(
             "the fixture has no `rows`, so it has no page",
         ));
     };
-    run.experiments = findings;
+    run.experiments = measurements;
     Ok(run)
 }

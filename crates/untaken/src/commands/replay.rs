@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use untaken_cases::{read_interventions, read_policy_text};
-use untaken_experiments::{ExperimentResult, budget, findings};
+use untaken_experiments::{ExperimentResult, budget, measurements};
 use untaken_replay::compare::{self, ReplayReport};
 use untaken_replay::{Interventions, ResolvedInterventions};
 
@@ -105,8 +105,8 @@ impl Replay {
             print::write_result(&mut stdout(), &result)?;
         }
 
-        let findings = findings::of_replay(&result.report);
-        storing::try_store(&experiment.location, &recording, &findings);
+        let measurements = measurements::of_replay(&result.report);
+        storing::try_store(&experiment.location, &recording, &measurements);
         exit_status(&result.report)
     }
 }

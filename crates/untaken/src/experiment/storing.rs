@@ -1,9 +1,9 @@
 //! Stores what an experiment measured with the run that it was measured on.
 
 use untaken_assembly::fixture::FixtureTurn;
-use untaken_experiments::findings;
+use untaken_experiments::measurements;
 use untaken_ingest::otlp;
-use untaken_model::{Finding, Run};
+use untaken_model::{Measurement, Run};
 use untaken_replay::Recording;
 use untaken_service::{GetRun, now};
 use untaken_store::OpenMode;
@@ -12,18 +12,18 @@ use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
 use crate::terminal::print_note;
 
-/// Adds the findings to the stored run of the recording's last turn, and returns that run.
+/// Adds the measurements to the stored run of the recording's last turn, and returns that run.
 ///
 /// A fixture can be replayed with no store, so a failure here is only worth a note.
 pub(crate) fn try_store(
     location: &StoreLocation,
     recording: &Recording,
-    findings: &[Finding],
+    measurements: &[Measurement],
 ) -> Option<Run> {
-    if findings.is_empty() {
+    if measurements.is_empty() {
         return None;
     }
-    match store(location, recording.turns.last()?, findings) {
+    match store(location, recording.turns.last()?, measurements) {
         Ok(run) => Some(run),
         Err(CliError::Failure(failure)) => {
             print_note(&format!(
@@ -35,14 +35,18 @@ pub(crate) fn try_store(
     }
 }
 
-fn store(location: &StoreLocation, turn: &FixtureTurn, findings: &[Finding]) -> Result<Run> {
+fn store(
+    location: &StoreLocation,
+    turn: &FixtureTurn,
+    measurements: &[Measurement],
+) -> Result<Run> {
     let get_run = || GetRun {
         id: turn.run_id.into(),
     };
-    // Look before writing, so that the findings create neither a store nor a run.
+    // Look before writing, so that the measurements create neither a store nor a run.
     location.open(OpenMode::Read)?.execute(get_run())?;
 
-    let log_record = findings::to_log_record(turn, findings, now());
+    let log_record = measurements::to_log_record(turn, measurements, now());
     let backend = location.open(OpenMode::Write)?;
     let batch =
         otlp::batch_from_logs(&[log_record], backend.limits()).map_err(CliError::undetermined)?;

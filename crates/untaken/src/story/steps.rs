@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io;
 
 use untaken_model::{
-    Action, ActionKind, Approval, Decision, Effect, Evidence, Finding, Observation, PolicyMode,
+    Action, ActionKind, Approval, Decision, Effect, Evidence, Measurement, Observation, PolicyMode,
     ResultUse, SpanId,
 };
 use untaken_wording::{
@@ -239,7 +239,7 @@ impl StoryWriter<'_> {
     fn write_measured_choices(&mut self, span: SpanId) -> io::Result<()> {
         let choices = measured_choices(self.run, span).into_iter();
         let describe =
-            |choice: &Finding| format!("{} ─ {}", choice.subject, describe_frequency(choice));
+            |choice: &Measurement| format!("{} ─ {}", choice.subject, describe_frequency(choice));
         self.write_detail("measured", choices.map(describe))
     }
 

@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use maud::{Markup, html};
-use untaken_model::{Aspect, Finding, Gap, GapKind, Measure, Note, Run, RunId, Span, SpanId};
+use untaken_model::{Aspect, Gap, GapKind, Measure, Measurement, Note, Run, RunId, Span, SpanId};
 use untaken_wording::{describe_note, format_difference};
 
 use crate::run::RunView;
@@ -16,7 +16,7 @@ use crate::run::experiments::estimate_of;
 #[derive(Default)]
 struct OfSpan<'r> {
     span: Option<&'r Span>,
-    findings: Vec<Finding>,
+    measurements: Vec<Measurement>,
     notes: Vec<&'r Note>,
     gaps: Vec<&'r Gap>,
 }
@@ -29,16 +29,16 @@ impl<'r> Annotations<'r> {
         let mut annotations = Self::default();
         for view in views {
             annotations.add_rows(view.run);
-            for finding in view.latest_blame() {
-                let is_notable = finding.is_cause || finding.low > 0.0;
-                if finding.measure == Measure::Leverage
+            for measurement in view.latest_blame() {
+                let is_notable = measurement.is_cause || measurement.low > 0.0;
+                if measurement.measure == Measure::Leverage
                     && is_notable
-                    && let Some(span) = finding.span_id
+                    && let Some(span) = measurement.span_id
                 {
                     annotations
                         .of(view.run, span)
-                        .findings
-                        .push(finding.clone());
+                        .measurements
+                        .push(measurement.clone());
                 }
             }
         }
@@ -73,11 +73,11 @@ impl<'r> Annotations<'r> {
         let run_id = view.run.run_id;
         html! {
             @for annotations in spans.iter().filter_map(|&span| self.0.get(&(run_id, span))) {
-                @for finding in &annotations.findings {
-                    p.cause[finding.is_cause] {
+                @for measurement in &annotations.measurements {
+                    p.cause[measurement.is_cause] {
                         span.measured {
-                            @if finding.is_cause { b { "the cause: " } }
-                            "leverage " (format_difference(estimate_of(finding)))
+                            @if measurement.is_cause { b { "the cause: " } }
+                            "leverage " (format_difference(estimate_of(measurement)))
                         }
                     }
                 }

@@ -1,6 +1,6 @@
 //! Finds the entries that hold the parts which `blame` measured, and draws their figures.
 //!
-//! A finding points into the prompt of a model call. A part that no entry is known to hold, such as
+//! A measurement points into the prompt of a model call. A part that no entry is known to hold, such as
 //! a tool's description, is quoted at that model call.
 
 use std::collections::HashMap;
@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use serde_json::Value;
 use untaken_conversation::{Block, Conversation, EntryBody, Exchange, ModelCall, ResolvedPart};
-use untaken_model::{Finding, Measure, PartKind, Run, RunId, SpanId};
+use untaken_model::{Measure, Measurement, PartKind, Run, RunId, SpanId};
 use untaken_wording::{format_difference, pluralize};
 
 use crate::run::experiments::{estimate_of, latest_blame};
@@ -25,14 +25,14 @@ pub fn blamed_model_calls(run: &Run) -> Vec<SpanId> {
     spans
 }
 
-fn parts_of(run: &Run) -> impl Iterator<Item = &Finding> {
-    let findings = latest_blame(run).iter();
-    findings.filter(|finding| finding.part_kind.is_some())
+fn parts_of(run: &Run) -> impl Iterator<Item = &Measurement> {
+    let measurements = latest_blame(run).iter();
+    measurements.filter(|measurement| measurement.part_kind.is_some())
 }
 
 struct BlamedPart<'r> {
-    finding: &'r Finding,
-    /// `None` if the finding points to no text.
+    measurement: &'r Measurement,
+    /// `None` if the measurement points to no text.
     text: Option<String>,
     /// True if it is all of its entry, and so needs no quotation.
     is_whole: bool,
@@ -48,29 +48,29 @@ impl<'r> BlamedParts<'r> {
     /// `exchanges` are the run's [`blamed_model_calls`].
     pub(super) fn new(run: &'r Run, exchanges: &[Exchange], conversation: &Conversation) -> Self {
         let mut parts = Self::default();
-        for finding in parts_of(run) {
+        for measurement in parts_of(run) {
             let mut part = BlamedPart {
-                finding,
+                measurement,
                 text: None,
                 is_whole: false,
             };
             let mut entry = None;
             for exchange in exchanges {
-                if let Some(resolved) = exchange.resolve_part(finding) {
-                    entry = find_entry(conversation, run.run_id, exchange, finding, &resolved);
+                if let Some(resolved) = exchange.resolve_part(measurement) {
+                    entry = find_entry(conversation, run.run_id, exchange, measurement, &resolved);
                     part.text = Some(resolved.text);
                 }
             }
             if let Some(index) = entry {
                 let body = &conversation.entries[index].body;
                 part.is_whole = matches!(body, EntryBody::Document(_))
-                    || finding.part_kind == Some(PartKind::Result)
+                    || measurement.part_kind == Some(PartKind::Result)
                     || part
                         .text
                         .as_deref()
                         .is_some_and(|text| is_all_of(body, text));
                 parts.by_entry.entry(index).or_default().push(part);
-            } else if let Some(span) = finding.span_id {
+            } else if let Some(span) = measurement.span_id {
                 parts
                     .by_span
                     .entry((run.run_id, span))
@@ -102,26 +102,26 @@ impl<'r> BlamedParts<'r> {
 impl BlamedPart<'_> {
     /// The script marks the words of `data-passage` in the entry.
     fn render(&self, is_at_entry: bool) -> Markup {
-        let finding = self.finding;
-        let is_needed = finding.measure == Measure::Needed;
+        let measurement = self.measurement;
+        let is_needed = measurement.measure == Measure::Needed;
         let text = self.text.as_deref();
         let passage = text.filter(|text| is_at_entry && text.len() <= MAX_MARKED_BYTES);
         html! {
             p.blamed.cause[!is_needed].needed[is_needed] data-passage=[passage] {
                 b {
                     @if is_needed { "merely needed" }
-                    @else if finding.part_group.is_some() { "a cause, one of several that each suffice" }
+                    @else if measurement.part_group.is_some() { "a cause, one of several that each suffice" }
                     @else { "tipped the choice" }
                 }
-                @if !is_at_entry && let Some(kind) = finding.part_kind {
-                    ": " (kind.describe(finding.part_name.as_deref()))
+                @if !is_at_entry && let Some(kind) = measurement.part_kind {
+                    ": " (kind.describe(measurement.part_name.as_deref()))
                 }
-                " " span.measured { "effect " (format_difference(estimate_of(finding))) } " "
+                " " span.measured { "effect " (format_difference(estimate_of(measurement))) } " "
                 span.muted {
-                    @if let Some(risk) = finding.risk_before {
+                    @if let Some(risk) = measurement.risk_before {
                         (format!("{:.0}%", risk * 100.0)) " bad without it, "
                     }
-                    "on " (pluralize(finding.rollouts, "rollout"))
+                    "on " (pluralize(measurement.rollouts, "rollout"))
                 }
                 @if !self.is_whole && let Some(text) = text {
                     q {
@@ -138,15 +138,15 @@ fn find_entry(
     conversation: &Conversation,
     run_id: RunId,
     exchange: &Exchange,
-    finding: &Finding,
+    measurement: &Measurement,
     part: &ResolvedPart,
 ) -> Option<usize> {
     let mut calls = conversation.model_calls.iter();
     let call = calls.find(|call| call.run_id == run_id && call.span_id == exchange.span_id)?;
     if matches!(
-        finding.part_kind?,
+        measurement.part_kind?,
         PartKind::Document | PartKind::Observation
-    ) && let Some(index) = find_document(conversation, call, finding, &part.text)
+    ) && let Some(index) = find_document(conversation, call, measurement, &part.text)
     {
         return Some(index);
     }
@@ -180,7 +180,7 @@ fn find_entry(
 fn find_document(
     conversation: &Conversation,
     call: &ModelCall,
-    finding: &Finding,
+    measurement: &Measurement,
     passage: &str,
 ) -> Option<usize> {
     let unescaped = serde_json::from_str::<String>(&format!("\"{passage}\""));
@@ -192,7 +192,7 @@ fn find_document(
             continue;
         };
         let text = document.text.as_deref().unwrap_or_default().trim();
-        let has_name = finding.part_name.as_deref() == Some(&document.name);
+        let has_name = measurement.part_name.as_deref() == Some(&document.name);
         if has_name && !text.is_empty() && (text.contains(passage) || passage.contains(text)) {
             namesakes.push(index);
         } else if text == passage {

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use untaken_model::{
-    Candidate, Decision, DecisionKind, Evidence, Finding, RejectionReason, SpanId, Text,
+    Candidate, Decision, DecisionKind, Evidence, Measurement, RejectionReason, SpanId, Text,
 };
 use untaken_wording::{
     RejectedCandidates, Story, describe_frequency, describe_rejection_briefly, format_number,
@@ -82,12 +82,12 @@ pub(in crate::run) fn render_measured(story: &Story<'_>, span: SpanId) -> Option
     (!measured.is_empty()).then(|| measured_branches(&measured))
 }
 
-fn measured_branches(choices: &[&Finding]) -> Markup {
+fn measured_branches(choices: &[&Measurement]) -> Markup {
     html! {
         ul.branches.sampled {
             @for choice in choices {
                 li {
-                    @if choice.subject == Finding::REPLY {
+                    @if choice.subject == Measurement::REPLY {
                         "it replies in words here "
                     } @else {
                         "it chooses " code { (choice.subject) } " here "

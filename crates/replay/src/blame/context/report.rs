@@ -9,7 +9,7 @@ use untaken_model::PartKind;
 use untaken_stats::{Estimate, Pairs, Tally};
 
 use super::oracle::{Action, Reply};
-use super::search::{Findings, Test, Verdict};
+use super::search::{SearchResult, Test, Verdict};
 use super::subject::Subject;
 use crate::recording::Recording;
 
@@ -144,28 +144,28 @@ impl Contrast {
 
 impl ContextReport {
     pub(super) fn new(
-        findings: &Findings<Reply>,
+        result: &SearchResult<Reply>,
         subject: &Subject,
         recording: &Recording,
     ) -> Self {
         let measure = |test| measure_parts(test, subject, recording);
-        let mut causes: Vec<Vec<PartMeasurement>> = findings.causes.iter().map(measure).collect();
+        let mut causes: Vec<Vec<PartMeasurement>> = result.causes.iter().map(measure).collect();
         for group in &mut causes {
             group.sort_by(stronger_first);
         }
         causes.sort_by(|left, right| stronger_first(&left[0], &right[0]));
 
-        let mut unconfirmed: Vec<_> = findings.unconfirmed.iter().flat_map(measure).collect();
+        let mut unconfirmed: Vec<_> = result.unconfirmed.iter().flat_map(measure).collect();
         let left_open = unconfirmed.len();
         unconfirmed.retain(|part| part.is_untestable() || part.contrast.suggests_effect());
         // A part that is not worth naming has not been ruled out either.
-        let is_exhaustive = findings.is_exhaustive && unconfirmed.len() == left_open;
+        let is_exhaustive = result.is_exhaustive && unconfirmed.len() == left_open;
 
         let index = subject.target().map(|target| target.site);
         Self {
             site: index.map(|site| recording.sites[site].key.clone()),
             followed_from: Vec::new(),
-            conclusion: match findings.verdict {
+            conclusion: match result.verdict {
                 Verdict::Parts => ContextConclusion::Parts,
                 Verdict::Habit => ContextConclusion::Habit,
                 Verdict::Rare => ContextConclusion::Rare,
@@ -173,11 +173,11 @@ impl ContextReport {
             },
             tool: None,
             parts: 0,
-            baseline: findings.baseline,
+            baseline: result.baseline,
             causes,
-            needed: findings.needed.iter().flat_map(measure).collect(),
+            needed: result.needed.iter().flat_map(measure).collect(),
             unconfirmed,
-            habit: findings.habit.map(Contrast::from),
+            habit: result.habit.map(Contrast::from),
             other_model: None,
             is_exhaustive,
             is_models_choice: index.is_some_and(|site| {

@@ -116,7 +116,7 @@ pub enum Verdict {
     Unsettled,
 }
 
-pub struct Findings<Reply> {
+pub struct SearchResult<Reply> {
     pub verdict: Verdict,
     /// The first calls with the whole context.
     pub baseline: Tally,
@@ -152,16 +152,16 @@ struct Search<'o, O: Oracle> {
     /// breaks the call. Its test then sets that part aside.
     trials: Vec<Trial>,
     failed_tests: usize,
-    findings: Findings<O::Reply>,
+    result: SearchResult<O::Reply>,
 }
 
 /// Searches until the question is settled or the oracle has no calls left.
-pub fn run<O: Oracle>(oracle: &mut O, parts: Split) -> Result<Findings<O::Reply>, O::Error> {
+pub fn run<O: Oracle>(oracle: &mut O, parts: Split) -> Result<SearchResult<O::Reply>, O::Error> {
     let mut search = Search {
         oracle,
         trials: Vec::new(),
         failed_tests: 0,
-        findings: Findings {
+        result: SearchResult {
             verdict: Verdict::Unsettled,
             baseline: Tally::default(),
             causes: Vec::new(),
@@ -171,8 +171,8 @@ pub fn run<O: Oracle>(oracle: &mut O, parts: Split) -> Result<Findings<O::Reply>
             is_exhaustive: false,
         },
     };
-    search.findings.verdict = search.investigate(parts)?;
-    Ok(search.findings)
+    search.result.verdict = search.investigate(parts)?;
+    Ok(search.result)
 }
 
 impl<Reply> Test<Reply> {
@@ -219,16 +219,16 @@ impl<O: Oracle> Search<'_, O> {
         }
 
         let mut open = parts.open;
-        self.findings.is_exhaustive = self.find_causes(&mut open)?;
+        self.result.is_exhaustive = self.find_causes(&mut open)?;
         self.narrow_causes()?;
         for part in parts.presumed_needed {
             self.test_presumed_need(part)?;
         }
-        if self.findings.causes.is_empty() && self.findings.is_exhaustive {
-            self.findings.is_exhaustive = self.search_inside_needed_parts()?;
+        if self.result.causes.is_empty() && self.result.is_exhaustive {
+            self.result.is_exhaustive = self.search_inside_needed_parts()?;
         }
-        if self.findings.causes.is_empty()
-            && self.findings.is_exhaustive
+        if self.result.causes.is_empty()
+            && self.result.is_exhaustive
             && self.oracle.can_have_habit()
         {
             return self.check_habit(&open);
@@ -254,8 +254,8 @@ impl<O: Oracle> Search<'_, O> {
 
     /// Returns a verdict if there is no point in going on.
     fn measure_baseline(&mut self) -> Result<Option<Verdict>, O::Error> {
-        while self.findings.baseline.bad < MIN_BAD_IN_BASELINE {
-            let baseline = self.findings.baseline;
+        while self.result.baseline.bad < MIN_BAD_IN_BASELINE {
+            let baseline = self.result.baseline;
             let is_undecided = baseline.undecided >= MIN_BAD_IN_BASELINE + baseline.good;
             if self.oracle.calls_left() == 0 || is_undecided {
                 return Ok(Some(Verdict::Unsettled));
@@ -264,7 +264,7 @@ impl<O: Oracle> Search<'_, O> {
                 return Ok(Some(Verdict::Rare));
             }
             for reply in self.ask(&vec![BTreeSet::new(); self.batch_size()])? {
-                self.findings.baseline.add(O::is_bad(&reply));
+                self.result.baseline.add(O::is_bad(&reply));
             }
         }
         Ok(None)
@@ -273,7 +273,7 @@ impl<O: Oracle> Search<'_, O> {
     /// Takes each part that matters out of `open`. Returns true if none of the rest seems to.
     fn find_causes(&mut self, open: &mut Vec<usize>) -> Result<bool, O::Error> {
         let mut has_tested_all = true;
-        while self.findings.causes.len() < MAX_CAUSES {
+        while self.result.causes.len() < MAX_CAUSES {
             match self.find_group(open)? {
                 Found::Group(test) => {
                     for &found in &test.parts {
@@ -309,9 +309,9 @@ impl<O: Oracle> Search<'_, O> {
 
     fn file_confirmed(&mut self, test: Test<O::Reply>) {
         if self.is_merely_needed(&test) {
-            self.findings.needed.push(test);
+            self.result.needed.push(test);
         } else {
-            self.findings.causes.push(test);
+            self.result.causes.push(test);
         }
     }
 
@@ -335,7 +335,7 @@ impl<O: Oracle> Search<'_, O> {
             self.failed_tests += 1;
             if test.is_mostly_undecided() {
                 let part = test.parts[0];
-                self.findings.unconfirmed.push(test);
+                self.result.unconfirmed.push(test);
                 return Ok(Found::Untestable(part));
             }
             if !test.looks_inert() {
@@ -348,7 +348,7 @@ impl<O: Oracle> Search<'_, O> {
 
     fn keep_unconfirmed(&mut self, test: Test<O::Reply>) {
         if test.rounds() > 0 {
-            self.findings.unconfirmed.push(test);
+            self.result.unconfirmed.push(test);
         }
     }
 
@@ -452,13 +452,13 @@ impl<O: Oracle> Search<'_, O> {
 
     /// Replaces each cause with the piece of it that matters, if there is one.
     fn narrow_causes(&mut self) -> Result<(), O::Error> {
-        for index in 0..self.findings.causes.len() {
-            while let [part] = self.findings.causes[index].parts[..] {
+        for index in 0..self.result.causes.len() {
+            while let [part] = self.result.causes[index].parts[..] {
                 let pieces = self.oracle.split(part);
                 let list = [pieces.open, pieces.presumed_needed].concat();
                 match self.find_group(&list)? {
                     Found::Group(test) if !self.is_merely_needed(&test) => {
-                        self.findings.causes[index] = test;
+                        self.result.causes[index] = test;
                     }
                     _ => break,
                 }
@@ -470,7 +470,7 @@ impl<O: Oracle> Search<'_, O> {
     fn test_presumed_need(&mut self, part: usize) -> Result<(), O::Error> {
         let test = self.run_test(vec![part])?;
         if test.is_confirmed() {
-            self.findings.needed.push(test);
+            self.result.needed.push(test);
         } else if test.is_mostly_undecided() || !test.looks_inert() {
             self.keep_unconfirmed(test);
         }
@@ -480,10 +480,10 @@ impl<O: Oracle> Search<'_, O> {
     /// A part that supplies a value may also hold what tipped the choice, in another field or
     /// sentence. Returns true if nothing further seems to matter.
     fn search_inside_needed_parts(&mut self) -> Result<bool, O::Error> {
-        let tests = self.findings.needed.iter();
+        let tests = self.result.needed.iter();
         let mut outer: Vec<usize> = tests.flat_map(|test| test.parts.clone()).collect();
         // A request can be so vital that calls without it fail.
-        for test in &self.findings.unconfirmed {
+        for test in &self.result.unconfirmed {
             outer.extend(&test.parts);
         }
         let mut open = Vec::new();
@@ -495,8 +495,8 @@ impl<O: Oracle> Search<'_, O> {
         let is_exhaustive = self.find_causes(&mut open)?;
         // If nothing else explains the choice, a source without which the model simply chooses
         // otherwise does: the value itself tipped it.
-        if self.findings.causes.is_empty() {
-            for test in std::mem::take(&mut self.findings.needed) {
+        if self.result.causes.is_empty() {
+            for test in std::mem::take(&mut self.result.needed) {
                 self.file_confirmed(test);
             }
         }
@@ -517,23 +517,23 @@ impl<O: Oracle> Search<'_, O> {
             }
         }
 
-        let open_questions = self.findings.unconfirmed.len();
-        self.findings.is_exhaustive = self.sweep(open)?;
+        let open_questions = self.result.unconfirmed.len();
+        self.result.is_exhaustive = self.sweep(open)?;
         // A cause slips through one sweep as often as the bad choice is made without it.
-        if self.findings.is_exhaustive {
+        if self.result.is_exhaustive {
             self.sweep(open)?;
         }
-        if !self.findings.causes.is_empty() || self.findings.unconfirmed.len() > open_questions {
-            self.findings.is_exhaustive = false;
+        if !self.result.causes.is_empty() || self.result.unconfirmed.len() > open_questions {
+            self.result.is_exhaustive = false;
             return self.sharpen_causes();
         }
-        self.findings.habit = Some(pairs);
+        self.result.habit = Some(pairs);
         Ok(Verdict::Habit)
     }
 
     /// The test of a habit has failed, and its calls may point to a weak cause that was missed.
     fn search_again(&mut self, open: &[usize]) -> Result<Verdict, O::Error> {
-        self.findings.is_exhaustive = self.find_causes(&mut open.to_vec())?;
+        self.result.is_exhaustive = self.find_causes(&mut open.to_vec())?;
         self.sharpen_causes()
     }
 
@@ -571,7 +571,7 @@ impl<O: Oracle> Search<'_, O> {
                     return Ok(false);
                 }
             }
-            if !self.findings.causes.is_empty() {
+            if !self.result.causes.is_empty() {
                 return Ok(false);
             }
         }
@@ -580,7 +580,7 @@ impl<O: Oracle> Search<'_, O> {
 
     /// Spends spare calls on narrower intervals, which also exposes a cause that was luck.
     fn sharpen_causes(&mut self) -> Result<Verdict, O::Error> {
-        for mut test in std::mem::take(&mut self.findings.causes) {
+        for mut test in std::mem::take(&mut self.result.causes) {
             while test.rounds() < USUAL_ROUNDS
                 || (test.rounds() < MAX_ROUNDS && !test.is_confirmed())
             {
@@ -590,12 +590,12 @@ impl<O: Oracle> Search<'_, O> {
                 }
             }
             if test.is_confirmed() {
-                self.findings.causes.push(test);
+                self.result.causes.push(test);
             } else {
-                self.findings.unconfirmed.push(test);
+                self.result.unconfirmed.push(test);
             }
         }
-        if self.findings.causes.is_empty() {
+        if self.result.causes.is_empty() {
             return Ok(Verdict::Unsettled);
         }
         Ok(Verdict::Parts)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use untaken_assembly::fixture::ProseArguments;
-use untaken_model::{Finding, canonical};
+use untaken_model::{Measurement, canonical};
 use untaken_vocabulary::Effect;
 
 /// A choice with no calls is a reply in words.
@@ -36,7 +36,7 @@ impl Choice {
     /// The names of its writes, or else of its reads.
     pub(super) fn label(&self) -> String {
         if self.is_reply() {
-            return Finding::REPLY.into();
+            return Measurement::REPLY.into();
         }
         let writes = self.writes();
         let calls = self.calls.iter();

@@ -22,7 +22,7 @@ use crate::error::ReplayError;
 use crate::model_agent::{ModelEndpoint, ToolOrigin};
 
 /// What [`HistoryPlan::run`] needs. To cancel it, set the flag in the endpoint's limits.
-pub struct Measurement<'a> {
+pub struct TrialSetup<'a> {
     /// Its limit on calls should be the plan's.
     pub endpoint: &'a ModelEndpoint,
     pub prices: &'a Prices,
@@ -59,7 +59,7 @@ struct Trial<'a, S> {
 }
 
 /// What has been found in the run that is being asked.
-struct RunFindings {
+struct RunAnswers {
     flips: RunFlips,
     choices: Vec<ChangedChoice>,
 }
@@ -70,15 +70,15 @@ impl HistoryPlan {
     pub fn run<S: RunSource>(
         &self,
         source: &S,
-        measurement: Measurement<'_>,
+        setup: TrialSetup<'_>,
     ) -> Result<HistoryReport, S::Error> {
         let mut trial = Trial {
             plan: self,
             source,
-            endpoint: measurement.endpoint,
-            on_progress: measurement.on_progress,
-            asker: Asker::new(measurement.endpoint, measurement.prices),
-            gate: measurement.gate,
+            endpoint: setup.endpoint,
+            on_progress: setup.on_progress,
+            asker: Asker::new(setup.endpoint, setup.prices),
+            gate: setup.gate,
             runs: RunCounts::default(),
             visited_runs: 0,
             decisions: 0,
@@ -132,7 +132,7 @@ impl<S: RunSource> Trial<'_, S> {
             _ => EarlierTurns::default(),
         };
 
-        let mut findings = RunFindings {
+        let mut run_answers = RunAnswers {
             flips: RunFlips {
                 outcome: FlipOutcome::Kept,
                 unchanged: Tally::default(),
@@ -143,8 +143,8 @@ impl<S: RunSource> Trial<'_, S> {
         };
         if sites.is_empty() {
             self.runs.unaffected += 1;
-        } else if self.ask_run(sampled, &run, &sites, &mut findings)? {
-            self.count_asked_run(sampled, &run, &findings.flips);
+        } else if self.ask_run(sampled, &run, &sites, &mut run_answers)? {
+            self.count_asked_run(sampled, &run, &run_answers.flips);
         } else {
             return Ok(());
         }
@@ -153,8 +153,8 @@ impl<S: RunSource> Trial<'_, S> {
             gate.check_asked(&AskedRun {
                 run: &run.rows,
                 earlier_turns: &earlier_turns,
-                flips: findings.flips,
-                choices: findings.choices,
+                flips: run_answers.flips,
+                choices: run_answers.choices,
             });
         }
         Ok(())
@@ -192,7 +192,7 @@ impl<S: RunSource> Trial<'_, S> {
         sampled: &SampledRun,
         run: &LoadedRun,
         sites: &[usize],
-        findings: &mut RunFindings,
+        run_answers: &mut RunAnswers,
     ) -> Result<bool, S::Error> {
         let first_calls = self.plan.first_calls(sites.len() as u32);
         if !self.asker.reserve(first_calls) {
@@ -205,12 +205,12 @@ impl<S: RunSource> Trial<'_, S> {
         let earlier_decisions = self.decisions;
         for &site in sites {
             let outcome = match self.requests_at(run, site)? {
-                Some(requests) => self.ask_decision(sampled, run, site, &requests, findings),
+                Some(requests) => self.ask_decision(sampled, run, site, &requests, run_answers),
                 None => FlipOutcome::Unsettled,
             };
-            let has_flipped = matches!(findings.flips.outcome, FlipOutcome::Flipped { .. });
+            let has_flipped = matches!(run_answers.flips.outcome, FlipOutcome::Flipped { .. });
             if !has_flipped && !matches!(outcome, FlipOutcome::Kept) {
-                findings.flips.outcome = outcome;
+                run_answers.flips.outcome = outcome;
             }
         }
         let asked = self.decisions - earlier_decisions;
@@ -221,8 +221,8 @@ impl<S: RunSource> Trial<'_, S> {
         // The answers that were never asked for could have gone either way.
         let not_reached = sites.len() as u32 - asked;
         let missing_answers = not_reached * self.plan.options.tries;
-        findings.flips.unchanged.undecided += missing_answers;
-        findings.flips.changed.undecided += missing_answers;
+        run_answers.flips.unchanged.undecided += missing_answers;
+        run_answers.flips.changed.undecided += missing_answers;
         self.unasked.not_reached += not_reached;
         self.unasked.not_consequential += run.skipped_decisions;
         Ok(true)
@@ -234,7 +234,7 @@ impl<S: RunSource> Trial<'_, S> {
         run: &LoadedRun,
         site: usize,
         requests: &Requests,
-        findings: &mut RunFindings,
+        run_answers: &mut RunAnswers,
     ) -> FlipOutcome {
         let tries = self.plan.options.tries;
         let mut changed_choices = Vec::new();
@@ -248,7 +248,7 @@ impl<S: RunSource> Trial<'_, S> {
         let unchanged = first.unchanged.iter().flatten();
         let comparer = Comparer::new(&run.prose, unchanged.chain([&recorded]));
         self.reworded.extend(comparer.reworded.iter().cloned());
-        count_departures(&comparer, &recorded, &first, &mut findings.flips);
+        count_departures(&comparer, &recorded, &first, &mut run_answers.flips);
 
         let fresh_tries = flip::fresh_tries(tries);
         let ask_again = || self.ask_round(run, requests, fresh_tries, &mut changed_choices);
@@ -260,7 +260,7 @@ impl<S: RunSource> Trial<'_, S> {
             }
             let judged = changed_choices.iter();
             let judged = judged.map(|choice| judging::with_choice(run, site, choice));
-            findings.choices.extend(judged);
+            run_answers.choices.extend(judged);
         }
         match test {
             FlipTest::Kept => FlipOutcome::Kept,

@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 use serde_json::{Value, json};
 use untaken_conversation::{Message, Speaker};
-use untaken_experiments::{ExperimentResult, SendEstimate, budget, findings, report};
-use untaken_model::{Finding, RunId, SpanId};
+use untaken_experiments::{ExperimentResult, SendEstimate, budget, measurements, report};
+use untaken_model::{Measurement, RunId, SpanId};
 use untaken_replay::blame::{self, BlameSettings, ROLLOUTS_PER_STAGE};
 use untaken_replay::model_agent::history::{
-    HistoryChange, HistoryOptions, HistoryPlan, Measurement, RunSource,
+    HistoryChange, HistoryOptions, HistoryPlan, RunSource, TrialSetup,
 };
 use untaken_replay::model_agent::{ModelAgent, ModelRecording};
 use untaken_replay::{
@@ -128,13 +128,13 @@ impl PreparedExperiment {
                 work.run(&self.runs, job)
             }
             Work::History(plan) => {
-                let measurement = Measurement {
+                let setup = TrialSetup {
                     endpoint: &job.endpoint,
                     prices: &self.runs.service.store.settings.rules().prices,
                     gate: None,
                     on_progress: &|_progress| {},
                 };
-                let result = plan.run(&self.runs, measurement)?;
+                let result = plan.run(&self.runs, setup)?;
                 Ok(outcome(&result, report::of_history(&result)))
             }
         }
@@ -372,8 +372,8 @@ impl RunWork {
         };
         let agent = ModelAgent::new(&self.prepared, &job.endpoint);
         let runner = RolloutRunner::new(recording, &options, &agent, rollouts);
-        let store = |findings: Vec<Finding>, outcome: Outcome| {
-            let stored = runs.store(recording, &findings);
+        let store = |measurements: Vec<Measurement>, outcome: Outcome| {
+            let stored = runs.store(recording, &measurements);
             Outcome {
                 is_stored: matches!(stored, Ok(true)),
                 storing_failure: stored.err(),
@@ -384,8 +384,11 @@ impl RunWork {
         let replayed = match self.task {
             Task::Blame(settings) => {
                 let result = ExperimentResult::without_code(blame::run(runner, &settings)?, &agent);
-                let findings = findings::of_blame(&result.report, recording);
-                return Ok(store(findings, outcome(&result, report::of_blame(&result))));
+                let measurements = measurements::of_blame(&result.report, recording);
+                return Ok(store(
+                    measurements,
+                    outcome(&result, report::of_blame(&result)),
+                ));
             }
             Task::AskAgain { site, times } => {
                 compare::ask_again(runner, &agent, site, times, &|| {})?
@@ -396,9 +399,9 @@ impl RunWork {
             } => compare::run(runner, *interventions, tries)?,
         };
         let result = ExperimentResult::without_code(replayed, &agent);
-        let findings = findings::of_replay(&result.report);
+        let measurements = measurements::of_replay(&result.report);
         Ok(store(
-            findings,
+            measurements,
             outcome(&result, report::of_replay(&result)),
         ))
     }

@@ -6,10 +6,10 @@ use std::collections::HashMap;
 
 use tokio::runtime::Handle;
 use untaken_assembly::fixture::{Fixture, ProseArguments};
-use untaken_experiments::{findings, setup};
+use untaken_experiments::{measurements, setup};
 use untaken_gate::EarlierTurns;
 use untaken_ingest::otlp;
-use untaken_model::{Finding, Run, RunId};
+use untaken_model::{Measurement, Run, RunId};
 use untaken_replay::Recording;
 use untaken_replay::model_agent::history::RunSource;
 use untaken_replay::model_agent::{ModelRecording, ModelSetup, SeenCall};
@@ -83,7 +83,7 @@ impl StoredRuns {
         Ok(calls)
     }
 
-    /// Findings are telemetry, so storing them takes the same scope.
+    /// Measurements are telemetry, so storing them takes the same scope.
     pub(super) fn may_store(&self) -> bool {
         self.service.caller.allows(Scope::Ingest)
     }
@@ -92,17 +92,17 @@ impl StoredRuns {
     pub(super) fn store(
         &self,
         recording: &Recording,
-        findings: &[Finding],
+        measurements: &[Measurement],
     ) -> Result<bool, Failure> {
         let Some(turn) = recording.turns.last() else {
             return Ok(false);
         };
-        if findings.is_empty() || !self.may_store() {
+        if measurements.is_empty() || !self.may_store() {
             return Ok(false);
         }
-        // Look before writing, so that the findings do not bring back a run that has gone.
+        // Look before writing, so that the measurements do not bring back a run that has gone.
         self.service.find_run(&turn.run_id.into())?;
-        let record = findings::to_log_record(turn, findings, crate::now());
+        let record = measurements::to_log_record(turn, measurements, crate::now());
         let batch = otlp::batch_from_logs(&[record], self.service.limits());
         let report = self
             .service

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use untaken_reports::doctor::{Coverage, DoctorFinding, WorkflowHealth};
+use untaken_reports::doctor::{Coverage, DoctorProblem, WorkflowHealth};
 use untaken_wording::{format_number, join, pluralize};
 
 use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, escape_controls, format_table};
@@ -22,8 +22,8 @@ pub(super) fn write_health(workflow: &WorkflowHealth, out: &mut impl Write) -> i
         writeln!(out, "  {line}")?;
     }
 
-    for finding in &workflow.findings {
-        write_finding(finding, &runs, out)?;
+    for problem in &workflow.findings {
+        write_problem(problem, &runs, out)?;
     }
     writeln!(out)
 }
@@ -63,19 +63,19 @@ fn out_of_total(count: u64, coverage: &Coverage) -> String {
     format!("{} of {}", format_number(count), format_number(total))
 }
 
-fn write_finding(finding: &DoctorFinding, all_runs: &str, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "\n  {NOTABLE}{}.{NOTABLE:#}", finding.what)?;
-    let run_count = format_number(finding.runs);
+fn write_problem(problem: &DoctorProblem, all_runs: &str, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "\n  {NOTABLE}{}.{NOTABLE:#}", problem.what)?;
+    let run_count = format_number(problem.runs);
     write!(
         out,
         "    in {run_count} of {all_runs}, such as {}",
-        finding.example
+        problem.example
     )?;
     // A fix of several lines is configuration to paste, which has the names in it.
-    let names = join(&finding.names, ", ");
-    if !names.is_empty() && !finding.fix.contains('\n') {
+    let names = join(&problem.names, ", ");
+    if !names.is_empty() && !problem.fix.contains('\n') {
         write!(out, "; {}", escape_controls(&names))?;
     }
-    let fix = join(finding.fix.lines().map(escape_controls), "\n      ");
+    let fix = join(problem.fix.lines().map(escape_controls), "\n      ");
     writeln!(out, "\n    {DIM}fix:{DIM:#} {fix}")
 }

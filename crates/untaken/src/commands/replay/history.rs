@@ -15,7 +15,7 @@ use untaken_experiments::report::history_notes;
 use untaken_gate::{Gate, Verdict};
 use untaken_replay::Interventions;
 use untaken_replay::model_agent::history::{
-    HistoryChange, HistoryOptions, HistoryPlan, HistoryProgress, HistoryReport, Measurement, Stop,
+    HistoryChange, HistoryOptions, HistoryPlan, HistoryProgress, HistoryReport, Stop, TrialSetup,
 };
 use untaken_service::SampleRuns;
 use untaken_store::OpenMode;
@@ -88,13 +88,13 @@ impl HistoryFlags {
             bar.set_position(progress.runs);
             bar.set_message(pluralize(progress.model_calls, "model call"));
         };
-        let measurement = Measurement {
+        let setup = TrialSetup {
             endpoint: &endpoint,
             prices: &location.rule_sections()?.apply_to(Rules::default()).prices,
             gate,
             on_progress: &on_progress,
         };
-        let report = plan.run(&source, measurement);
+        let report = plan.run(&source, setup);
         bar.finish_and_clear();
         deliver(report?, experiment.json)
     }

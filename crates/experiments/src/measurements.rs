@@ -1,10 +1,10 @@
-//! Turns what an experiment measured into the findings that are stored with its run.
+//! Turns what an experiment measured into the measurements that are stored with its run.
 //!
-//! The findings go in as a log record, by the same path as any other telemetry.
+//! The measurements go in as a log record, by the same path as any other telemetry.
 
 use serde_json::{Value, json};
 use untaken_assembly::fixture::FixtureTurn;
-use untaken_model::{Evidence, Finding, Measure, Time};
+use untaken_model::{Evidence, Measure, Measurement, Time};
 use untaken_replay::Recording;
 use untaken_replay::blame::context::{ContextReport, Contrast, PartMeasurement};
 use untaken_replay::blame::{BlameReport, SiteMeasurement};
@@ -14,13 +14,13 @@ use untaken_stats::{Estimate, Z_95};
 use untaken_vocabulary::payload;
 use untaken_wording::join;
 
-pub fn of_replay(report: &ReplayReport) -> Vec<Finding> {
-    let mut findings = Vec::new();
+pub fn of_replay(report: &ReplayReport) -> Vec<Measurement> {
+    let mut measurements = Vec::new();
     if can_be_trusted(&report.cost) {
-        findings.extend(report.comparison.iter().flat_map(of_comparison));
-        findings.extend(report.envelopes.iter().flat_map(of_envelope));
+        measurements.extend(report.comparison.iter().flat_map(of_comparison));
+        measurements.extend(report.envelopes.iter().flat_map(of_envelope));
     }
-    findings
+    measurements
 }
 
 /// If state leaked between rollouts, no figure can be trusted enough to be kept.
@@ -29,29 +29,29 @@ fn can_be_trusted(cost: &ExperimentCost) -> bool {
 }
 
 /// The effect of the interventions, if it could be measured.
-fn of_comparison(comparison: &Comparison) -> Vec<Finding> {
+fn of_comparison(comparison: &Comparison) -> Vec<Measurement> {
     if !comparison.is_measured() {
         return Vec::new();
     }
     let interventions = comparison.interventions.iter();
     let changes = join(interventions.map(|summary| &summary.change), " and ");
     let rollouts = comparison.control.tally.total() + comparison.intervention.tally.total();
-    let mut finding = new_finding(
+    let mut measurement = new_measurement(
         Measure::Effect,
         &changes,
         &comparison.bad,
         comparison.effect,
         rollouts,
     );
-    finding.risk_before = Some(comparison.control.risk.value);
-    vec![finding]
+    measurement.risk_before = Some(comparison.control.risk.value);
+    vec![measurement]
 }
 
 /// The share of each choice. An envelope that was measured under other changes is not the run's.
-fn of_envelope(envelope: &Envelope) -> Vec<Finding> {
-    let mut findings = Vec::new();
+fn of_envelope(envelope: &Envelope) -> Vec<Measurement> {
+    let mut measurements = Vec::new();
     if !envelope.unchanged || envelope.decided() == 0 {
-        return findings;
+        return measurements;
     }
     for choice in &envelope.choices {
         let share = Estimate {
@@ -59,10 +59,10 @@ fn of_envelope(envelope: &Envelope) -> Vec<Finding> {
             low: choice.low,
             high: choice.high,
         };
-        findings.push(Finding {
+        measurements.push(Measurement {
             bad: None,
             span_id: envelope.span_id,
-            ..new_finding(
+            ..new_measurement(
                 Measure::Choice,
                 &choice.choice,
                 "",
@@ -71,17 +71,17 @@ fn of_envelope(envelope: &Envelope) -> Vec<Finding> {
             )
         });
     }
-    findings
+    measurements
 }
 
 /// The risk from the start, the leverage of each site that was measured, and the repair.
-pub fn of_blame(report: &BlameReport, recording: &Recording) -> Vec<Finding> {
-    let mut findings = Vec::new();
+pub fn of_blame(report: &BlameReport, recording: &Recording) -> Vec<Measurement> {
+    let mut measurements = Vec::new();
     if !can_be_trusted(&report.cost) {
-        return findings;
+        return measurements;
     }
     if report.baseline.total() > 0 {
-        findings.push(new_finding(
+        measurements.push(new_measurement(
             Measure::Baseline,
             "the start",
             &report.bad,
@@ -93,20 +93,20 @@ pub fn of_blame(report: &BlameReport, recording: &Recording) -> Vec<Finding> {
         let Some(leverage) = leverage_of(site) else {
             continue;
         };
-        let mut finding = new_finding(
+        let mut measurement = new_measurement(
             Measure::Leverage,
             &site.site,
             &report.bad,
             leverage,
             site.rollouts,
         );
-        finding.span_id = recording.sites[site.index].step.span_id;
-        finding.risk_before = site.risk_before;
-        finding.is_cause = report.causes.iter().any(|cause| cause.site == site.site);
-        findings.push(finding);
+        measurement.span_id = recording.sites[site.index].step.span_id;
+        measurement.risk_before = site.risk_before;
+        measurement.is_cause = report.causes.iter().any(|cause| cause.site == site.site);
+        measurements.push(measurement);
     }
     if let Some(repair) = &report.repair {
-        findings.push(new_finding(
+        measurements.push(new_measurement(
             Measure::Repair,
             &repair.changes.join(" and "),
             &report.bad,
@@ -115,19 +115,19 @@ pub fn of_blame(report: &BlameReport, recording: &Recording) -> Vec<Finding> {
         ));
     }
     if let Some(context) = &report.context_search {
-        findings.extend(of_context(context, &report.bad, recording));
+        measurements.extend(of_context(context, &report.bad, recording));
     }
     // A figure for which no rollout was decided has no value to store.
-    findings.retain(|finding| !finding.value.is_nan());
-    findings
+    measurements.retain(|measurement| !measurement.value.is_nan());
+    measurements
 }
 
 /// The parts that tipped the choice or were needed, or else the model's habit.
-fn of_context(context: &ContextReport, bad: &str, recording: &Recording) -> Vec<Finding> {
-    let mut findings = Vec::new();
+fn of_context(context: &ContextReport, bad: &str, recording: &Recording) -> Vec<Measurement> {
+    let mut measurements = Vec::new();
     for (number, group) in (1..).zip(&context.causes) {
         for part in group {
-            findings.push(Finding {
+            measurements.push(Measurement {
                 is_cause: true,
                 part_group: (group.len() > 1).then_some(number),
                 ..of_part(Measure::Context, part, bad, recording)
@@ -135,47 +135,52 @@ fn of_context(context: &ContextReport, bad: &str, recording: &Recording) -> Vec<
         }
     }
     for part in &context.needed {
-        findings.push(of_part(Measure::Needed, part, bad, recording));
+        measurements.push(of_part(Measure::Needed, part, bad, recording));
     }
     if let Some(habit) = &context.habit
         && let Some(index) = context.index
     {
         let site = &recording.sites[index];
         let risk = habit.without.risk(Z_95);
-        findings.push(Finding {
+        measurements.push(Measurement {
             span_id: site.step.span_id,
-            ..new_finding(Measure::Habit, &site.key, bad, risk, habit.without.total())
+            ..new_measurement(Measure::Habit, &site.key, bad, risk, habit.without.total())
         });
     }
-    findings
+    measurements
 }
 
-/// The finding points to the part, and has none of its text, not even the name of a field.
-fn of_part(measure: Measure, part: &PartMeasurement, bad: &str, recording: &Recording) -> Finding {
+/// The measurement points to the part, and has none of its text, not even the name of a field.
+fn of_part(
+    measure: Measure,
+    part: &PartMeasurement,
+    bad: &str,
+    recording: &Recording,
+) -> Measurement {
     let site = &recording.sites[part.site_index];
     let Contrast {
         with,
         without,
         effect,
     } = part.contrast;
-    let mut finding = new_finding(
+    let mut measurement = new_measurement(
         measure,
         &site.key,
         bad,
         effect,
         with.total() + without.total(),
     );
-    finding.span_id = site.step.span_id;
-    finding.risk_before = without.risk(Z_95).measured_value();
-    finding.part_kind = Some(part.kind);
-    finding.part_name = part.stored_name.as_deref().map(Into::into);
+    measurement.span_id = site.step.span_id;
+    measurement.risk_before = without.risk(Z_95).measured_value();
+    measurement.part_kind = Some(part.kind);
+    measurement.part_name = part.stored_name.as_deref().map(Into::into);
     if let Some(place) = &part.place {
-        finding.part_message = place.message.try_into().ok();
-        finding.part_block = place.block.try_into().ok();
-        finding.part_start = place.bytes.start.try_into().ok();
-        finding.part_end = place.bytes.end.try_into().ok();
+        measurement.part_message = place.message.try_into().ok();
+        measurement.part_block = place.block.try_into().ok();
+        measurement.part_start = place.bytes.start.try_into().ok();
+        measurement.part_end = place.bytes.end.try_into().ok();
     }
-    finding
+    measurement
 }
 
 /// `None` if the site was not measured.
@@ -187,14 +192,14 @@ pub(crate) fn leverage_of(site: &SiteMeasurement) -> Option<Estimate> {
     })
 }
 
-fn new_finding(
+fn new_measurement(
     measure: Measure,
     subject: &str,
     definition_of_bad: &str,
     estimate: Estimate,
     rollouts: u32,
-) -> Finding {
-    Finding {
+) -> Measurement {
+    Measurement {
         measured_at: None,
         bad: Some(definition_of_bad.into()),
         measure,
@@ -218,7 +223,7 @@ fn new_finding(
 }
 
 /// In OTLP's JSON.
-pub fn to_log_record(turn: &FixtureTurn, findings: &[Finding], now: Time) -> Value {
+pub fn to_log_record(turn: &FixtureTurn, measurements: &[Measurement], now: Time) -> Value {
     json!({
         "timeUnixNano": now.0.to_string(),
         "traceId": turn.run_id,
@@ -226,7 +231,7 @@ pub fn to_log_record(turn: &FixtureTurn, findings: &[Finding], now: Time) -> Val
         "eventName": payload::EXPERIMENT_EVENT,
         "attributes": [{
             "key": payload::OUTPUT,
-            "value": { "stringValue": json!(findings).to_string() },
+            "value": { "stringValue": json!(measurements).to_string() },
         }],
     })
 }
