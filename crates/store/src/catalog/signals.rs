@@ -131,14 +131,13 @@ pub(crate) fn take_violations(
     tx.rows_for_list(&sql, tenant, run_ids, read_signal)
 }
 
-pub(crate) fn exists(
+pub(crate) fn of_runs(
     tx: &dyn Transaction,
     tenant: &Tenant,
-    run_id: RunId,
-    finding: &FindingId,
-) -> Result<bool> {
-    let sql = "SELECT 1 FROM signals WHERE tenant = ? AND run_id = ? AND finding = ?";
-    tx.exists(sql, &[tenant, &run_id, finding])
+    run_ids: &[RunId],
+) -> Result<Vec<StoredSignal>> {
+    let sql = format!("SELECT {COLUMNS} FROM signals WHERE tenant = ? AND run_id IN (LIST)");
+    tx.rows_for_list(&sql, tenant, run_ids, read_signal)
 }
 
 /// Deletes the signal and returns it, unless the run shows it by itself.

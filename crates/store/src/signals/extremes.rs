@@ -82,6 +82,7 @@ impl HistoryChange<'_> {
             Reverse((contender.extreme.value, contender.is_stored))
         });
         let outliers = contenders.partition_point(|contender| contender.extreme.value > limit);
+        writer.look_up(without_signal(&contenders[..outliers]))?;
         for (index, contender) in contenders.into_iter().enumerate() {
             let verdict = if index < outliers {
                 Verdict::Signal
@@ -120,6 +121,7 @@ impl HistoryChange<'_> {
         let stored = histories::first_writes(writer.tx, writer.tenant, self.workflow)?;
         contenders.extend(stored.into_iter().map(Contender::stored));
 
+        writer.look_up(without_signal(&contenders))?;
         for contender in contenders {
             let name = &contender.extreme.name;
             let called_at = Time(contender.extreme.value);
@@ -170,6 +172,13 @@ impl HistoryChange<'_> {
             Verdict::Forget | Verdict::Signal | Verdict::Remember => Ok(()),
         }
     }
+}
+
+fn without_signal(contenders: &[Contender]) -> impl Iterator<Item = RunId> {
+    let extremes = contenders.iter().map(|contender| &contender.extreme);
+    extremes
+        .filter(|extreme| !extreme.has_signal)
+        .map(|extreme| extreme.run.run_id)
 }
 
 impl Contender {

@@ -57,6 +57,7 @@ impl ShiftRuns {
         }
         self.keep_first();
         let subject = stored.shift.subject();
+        writer.look_up(self.runs.iter().map(|run| run.run_id))?;
         for run in self.runs {
             writer.add_derived(&stored.workflow, &subject, run, Effect::Unknown)?;
         }

@@ -2,6 +2,7 @@
 //! their findings.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashSet};
 use untaken_findings::{Day, FindingId, FindingRun, FindingState, Signal, Subject, is_finding};
@@ -31,6 +32,8 @@ pub(crate) struct SignalWriter<'a> {
     /// recurrence.
     removed: HashSet<(RunId, FindingId)>,
     changes: BTreeMap<FindingId, FindingChange>,
+    /// The findings that each run is in, for the runs that have been looked up.
+    looked_up: HashMap<RunId, HashSet<FindingId>>,
 }
 
 #[derive(Default)]
@@ -52,6 +55,7 @@ impl<'a> SignalWriter<'a> {
             count_changes: BTreeMap::new(),
             removed: HashSet::default(),
             changes: BTreeMap::new(),
+            looked_up: HashMap::default(),
         }
     }
 
@@ -102,6 +106,22 @@ impl<'a> SignalWriter<'a> {
         Ok(())
     }
 
+    /// Call this before [`Self::add_derived`] for many runs, which saves a round trip for each.
+    pub(super) fn look_up(&mut self, run_ids: impl IntoIterator<Item = RunId>) -> Result<()> {
+        let mut missing = Vec::new();
+        for run_id in run_ids {
+            if let Entry::Vacant(entry) = self.looked_up.entry(run_id) {
+                entry.insert(HashSet::default());
+                missing.push(run_id);
+            }
+        }
+        for signal in signals::of_runs(self.tx, self.tenant, &missing)? {
+            let findings = self.looked_up.entry(signal.run.run_id).or_default();
+            findings.insert(signal.finding);
+        }
+        Ok(())
+    }
+
     /// Adds a signal that it took other runs to see, unless the run has it already.
     pub(super) fn add_derived(
         &mut self,
@@ -111,7 +131,8 @@ impl<'a> SignalWriter<'a> {
         effect: Effect,
     ) -> Result<()> {
         let finding = self.admit(workflow, subject)?;
-        if signals::exists(self.tx, self.tenant, run.run_id, &finding)? {
+        self.look_up([run.run_id])?;
+        if self.looked_up[&run.run_id].contains(&finding) {
             return Ok(());
         }
         self.insert(StoredSignal {
@@ -139,6 +160,9 @@ impl<'a> SignalWriter<'a> {
 
     fn insert(&mut self, signal: StoredSignal) -> Result<()> {
         signals::insert(self.tx, self.tenant, &signal)?;
+        if let Some(findings) = self.looked_up.get_mut(&signal.run.run_id) {
+            findings.insert(signal.finding.clone());
+        }
         self.count(&signal, 1);
         let is_gain = !self
             .removed
@@ -151,6 +175,9 @@ impl<'a> SignalWriter<'a> {
     }
 
     fn count_removed(&mut self, signal: StoredSignal) -> &mut FindingChange {
+        if let Some(findings) = self.looked_up.get_mut(&signal.run.run_id) {
+            findings.remove(&signal.finding);
+        }
         self.count(&signal, -1);
         self.removed
             .insert((signal.run.run_id, signal.finding.clone()));
