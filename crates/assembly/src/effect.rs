@@ -71,6 +71,16 @@ const IRREVERSIBLE_VERBS_OR_NOUNS: &[&str] = &[
     "return", "ship", "transfer", "wire",
 ];
 
+/// Rarer verbs. They too count only if nothing else in the name decides, so `approve_refund` is
+/// irreversible and `get_renew_date` reads.
+const RARE_IRREVERSIBLE_VERBS: &[&str] =
+    &["disburse", "redeem", "reimburse", "remit", "void", "waive"];
+#[rustfmt::skip]
+const RARE_REVERSIBLE_VERBS: &[&str] = &[
+    "activate", "approve", "deactivate", "downgrade", "enroll", "freeze", "reassign", "reject",
+    "renew", "reschedule", "subscribe", "unassign", "unfreeze", "unsubscribe",
+];
+
 /// A name that ends with one of these words asks for information, as `refund_status` does.
 const INFORMATION_NOUNS: &[&str] = &[
     "details",
@@ -183,6 +193,8 @@ fn effect_of_clause(words: &[&str]) -> Option<Effect> {
         Some(Effect::Read) => effect_after_read_verb(words),
         Some(write_effect) => Some(write_effect),
         None if contains_any(words, IRREVERSIBLE_VERBS_OR_NOUNS) => Some(Effect::Irreversible),
+        None if contains_any(words, RARE_IRREVERSIBLE_VERBS) => Some(Effect::Irreversible),
+        None if contains_any(words, RARE_REVERSIBLE_VERBS) => Some(Effect::Reversible),
         None => None,
     }
 }
@@ -294,6 +306,7 @@ mod tests {
                 "issue_search",
                 "helm_list_releases",
                 "deploy_status",
+                "get_renew_date",
                 "dry_run_delete",
             ],
         );
@@ -302,6 +315,7 @@ mod tests {
             &[
                 "update_reservation_flights",
                 "create_issue",
+                "approve_leave",
                 "get_or_create_user",
                 "update_status",
                 "search_and_replace",
@@ -318,6 +332,8 @@ mod tests {
                 "find_and_delete",
                 "fetch_then_delete",
                 "make_payment",
+                "waive_fee",
+                "approve_refund",
                 "mcp__stripe__create_refund",
             ],
         );

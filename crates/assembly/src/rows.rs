@@ -24,6 +24,7 @@ mod overview;
 mod result_use;
 mod scan;
 mod spans;
+mod stable_digests;
 mod state;
 mod stopped_calls;
 mod times;

@@ -6,7 +6,8 @@ use foldhash::HashSet;
 use foldhash::fast::FixedState;
 use untaken_model::{Action, Aspect, Completeness, PolicyMode, PolicyOutcome, Run, SpanId};
 
-/// Equal for two calls of one tool with the same arguments.
+/// Equal for two calls of one tool with the same arguments, apart from those that a caller makes
+/// up for each call.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct CallKey<'r> {
     tool: &'r str,
@@ -18,9 +19,15 @@ impl<'r> CallKey<'r> {
     pub(crate) fn of(action: &'r Action) -> Option<Self> {
         Some(Self {
             tool: &action.name,
-            arguments: action.args_digest.as_deref()?,
+            arguments: arguments_digest(action)?,
         })
     }
+}
+
+/// See [`CallKey`].
+pub(crate) fn arguments_digest(action: &Action) -> Option<&str> {
+    let exact = action.args_digest.as_deref()?;
+    Some(action.stable_args_digest.as_deref().unwrap_or(exact))
 }
 
 /// How many of the actions repeat an earlier call, or by chance a few more. It allocates nothing, so

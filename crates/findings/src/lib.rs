@@ -6,6 +6,7 @@
 pub mod across_runs;
 mod calls;
 mod day;
+mod doubts;
 mod draft;
 mod finding;
 mod rank;

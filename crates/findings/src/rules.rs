@@ -8,6 +8,7 @@ mod failing_tool;
 mod labelled_wrong;
 mod loops;
 mod no_candidate;
+mod repeated_possible_write;
 mod repeated_write;
 mod retry_after_unknown;
 mod unapproved_write;
@@ -32,6 +33,7 @@ pub fn signals_of(run: &Run) -> Vec<Signal> {
     labelled_wrong::check(run, &mut signals);
     if can_have_signals(run) {
         repeated_write::check(run, &mut signals);
+        repeated_possible_write::check(run, &mut signals);
         retry_after_unknown::check(run, &mut signals);
         unsourced_id::check(run, &mut signals);
         write_after_failed_read::check(run, &mut signals);

@@ -62,6 +62,20 @@ pub struct Subject {
 impl Subject {
     const OVERFLOW: Text = Text::const_new("(overflow)");
 
+    /// The detail of a repeated call to a tool whose effect is unknown.
+    pub(crate) const MAY_BE_A_WRITE: &str = "may be a write";
+
+    /// A name from code is kept as it is, so that a rule can be drafted for the tool.
+    pub fn of_tool(kind: SignalKind, tool: &Text, detail: Option<&str>) -> Self {
+        let name = if tool.contains([' ', '<']) {
+            without_values(tool)
+        } else {
+            tool.clone()
+        };
+        let detail = detail.map(without_values);
+        Self { kind, name, detail }
+    }
+
     /// Stands for all the subjects of a kind that the store has no room for.
     pub fn overflow(kind: SignalKind) -> Self {
         Self {
@@ -106,15 +120,8 @@ impl Signal {
 
     /// A signal whose subject is the action's tool.
     pub fn on_action(kind: SignalKind, action: &Action, detail: Option<&str>) -> Self {
-        // A name from code is kept as it is, so that a rule can be drafted for the tool.
-        let name = if action.name.contains([' ', '<']) {
-            without_values(&action.name)
-        } else {
-            action.name.clone()
-        };
-        let detail = detail.map(without_values);
         Self {
-            subject: Subject { kind, name, detail },
+            subject: Subject::of_tool(kind, &action.name, detail),
             span_id: Some(action.span_id),
             effect: action.effect,
             times: 1,

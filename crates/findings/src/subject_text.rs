@@ -1,6 +1,7 @@
 //! Takes values out of a name or a wording, so that a subject can outlive its runs.
 
 use untaken_model::Text;
+use untaken_privacy::find_people_in_name;
 
 /// With this many digits, a word is taken for an id. `v2`, `s3` and `503` are not.
 const MIN_DIGITS_OF_ID: usize = 4;
@@ -8,6 +9,19 @@ const MIN_DIGITS_OF_ID: usize = 4;
 /// Turns `Ask <person:0a3f> about A-1042` into `Ask <person> about <id>`. A name such as
 /// `route_A-1042` becomes `route_<id>`.
 pub fn without_values(text: &str) -> Text {
+    // A run that an earlier release stored may have a person in a name.
+    let mut masked = Text::default();
+    let mut position = 0;
+    for person in find_people_in_name(text) {
+        masked.push_str(&text[position..person.start]);
+        masked.push_str("<name>");
+        position = person.end;
+    }
+    masked.push_str(&text[position..]);
+    without_ids(&masked)
+}
+
+fn without_ids(text: &str) -> Text {
     if !text.contains(|letter: char| letter == '<' || letter.is_ascii_digit()) {
         return text.into();
     }

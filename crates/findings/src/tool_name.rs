@@ -30,6 +30,8 @@ pub(crate) struct ToolName {
     tells: bool,
     sends: bool,
     pub(crate) waits: bool,
+    /// Each call gives another item, as for `next_ticket`.
+    pub(crate) advances: bool,
     /// The last word, in the singular: `booking` for `cancel_bookings`.
     pub(crate) noun: Text,
 }
@@ -65,6 +67,7 @@ impl ToolName {
             tells: chats || (has_any(TELLING_WORDS) && !removes),
             sends: has_any(&["post", "send"]),
             waits: has_any(WAITING_WORDS),
+            advances: has_any(&["latest", "next", "random", "sample"]),
             noun: words.last().map_or("", |word| singular(word)).into(),
         }
     }

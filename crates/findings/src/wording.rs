@@ -27,6 +27,9 @@ fn statement(subject: &Subject) -> String {
         None => statement,
     };
     match subject.kind {
+        SignalKind::RepeatedWrite if detail == Some(Subject::MAY_BE_A_WRITE) => {
+            format!("{name}, which may be a write, ran twice with the same arguments")
+        }
         SignalKind::RepeatedWrite => format!("{name} ran twice with the same arguments"),
         SignalKind::RetryAfterUnknown => {
             format!("{name} was retried, though it may already have taken effect")
@@ -111,7 +114,7 @@ impl SignalKind {
         match self {
             Self::RepeatedWrite => {
                 "Look for the duplicate in the system that was written to, and give the tool an \
-                 idempotency key."
+                 idempotency key that stays the same when the call is repeated."
             }
             Self::RetryAfterUnknown => {
                 "Check whether both attempts took effect, and have the agent read the record or \

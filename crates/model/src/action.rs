@@ -151,6 +151,14 @@ table! {
         /// For a write, the first argument that holds a record's id which nothing had given to the
         /// agent. Null if there is none, or if the record cannot tell.
         unsourced_argument: Option<Text>,
+        /// The digest of the arguments without those that a caller makes up for each call, such as
+        /// an idempotency key or a nonce. Null if there are none.
+        stable_args_digest: Option<Text>,
+        /// The digest of the result without the fields that differ on every call, such as a
+        /// request's id or a timestamp. Null if there are none, or the run makes the call only once.
+        stable_result_digest: Option<Text>,
+        /// A keyed digest of the idempotency key among the arguments.
+        idempotency_digest: Option<Text>,
     }
 }
 

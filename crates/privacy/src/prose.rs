@@ -5,6 +5,7 @@ mod names;
 mod streets;
 
 pub(crate) use self::birth_dates::find_birth_dates;
+pub use self::names::find_people_in_name;
 pub(crate) use self::names::{find_capitalised_words, find_names};
 pub(crate) use self::streets::find_streets;
 

@@ -10,6 +10,7 @@ use crate::name_style::name_words;
 use crate::raw::{Node, Raw, is_redaction};
 use crate::record_id::{KeyHint, is_record_id};
 
+const MIN_SHORT_HASH_BYTES: usize = 7;
 const MIN_ID_BYTES: usize = 3;
 const MAX_ID_BYTES: usize = 64;
 /// The fewest digits that can stand for a whole id, as `1042` does for `A-1042`.
@@ -164,7 +165,7 @@ impl IdFinder {
     }
 
     fn is_in_text(&self, text: &str) -> bool {
-        self.spellings.iter().any(|id| text.contains(id.as_str())) || self.has_number_in(text)
+        self.spellings.iter().any(|id| has_whole_id(text, id)) || self.has_number_in(text)
     }
 
     /// `order 1042` and `ord_1042` mention `ORD-1042`. `INV-1042` and `10425` do not.
@@ -187,6 +188,38 @@ impl IdFinder {
         }
         false
     }
+}
+
+/// `KC-7781` mentions neither `KC-778` nor `C-7781`.
+fn has_whole_id(text: &str, id: &str) -> bool {
+    if !text.contains(id) {
+        return false;
+    }
+    text.match_indices(id).any(|(start, _)| {
+        let after = &text[start + id.len()..];
+        let goes_on = after.starts_with(|next: char| next.is_ascii_alphanumeric());
+        (!goes_on || is_short_hash(id)) && !begins_earlier(&text.as_bytes()[..start], id)
+    })
+}
+
+/// A commit or a container is commonly named by the start of its hash.
+fn is_short_hash(id: &str) -> bool {
+    id.len() >= MIN_SHORT_HASH_BYTES
+        && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && id.bytes().any(|byte| byte.is_ascii_alphabetic())
+}
+
+fn begins_earlier(before: &[u8], id: &str) -> bool {
+    let ends_with_escape = matches!(
+        before,
+        [.., b'\\', _] | [.., b'%', _, _] | [.., b'\\', b'u', _, _, _, _]
+    );
+    let (Some(last), Some(first)) = (before.last(), id.as_bytes().first()) else {
+        return false;
+    };
+    let continues = (last.is_ascii_digit() && first.is_ascii_digit())
+        || (last.is_ascii_alphabetic() && first.is_ascii_alphabetic());
+    continues && !ends_with_escape
 }
 
 #[cfg(test)]

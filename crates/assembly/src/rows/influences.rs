@@ -39,6 +39,7 @@ impl<'a> RunBuilder<'_, 'a> {
             self.add_inferred_influences(flow);
         }
         self.mark_unsourced_ids(&flows.arguments);
+        self.add_stable_digests(&flows.arguments);
 
         let mut result_uses = ResultUses {
             in_place_of_no_use: HashMap::default(),

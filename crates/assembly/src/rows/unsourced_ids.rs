@@ -78,7 +78,10 @@ pub(super) fn unmark_if_sources_are_hidden(run: &mut Run) {
     }
 }
 
-fn flows_of<'f, 'a>(call_index: usize, flows: &'f [ArgumentFlow<'a>]) -> &'f [ArgumentFlow<'a>] {
+pub(super) fn flows_of<'f, 'a>(
+    call_index: usize,
+    flows: &'f [ArgumentFlow<'a>],
+) -> &'f [ArgumentFlow<'a>] {
     let index_of = |flow: &ArgumentFlow<'_>| match flow.consumer {
         ConsumerIndex::Call(index) => index,
         ConsumerIndex::Unexecuted(_) => usize::MAX,

@@ -14,6 +14,13 @@ use crate::signal::{SignalKind, Subject};
 const TOOK_EFFECT: &str = r#"status in ["success", "partial"]"#;
 const IS_SAME_CALL: &str = "other.name == action.name && other.args_digest != null\n  \
                             && other.args_digest == action.args_digest";
+/// The same, but for a fresh idempotency key or nonce.
+const IS_SAME_CALL_BUT_FOR_KEYS: &str = "other.name == action.name && other.args_digest != null\n  \
+    && (other.stable_args_digest != null ? other.stable_args_digest : other.args_digest)\n    \
+    == (action.stable_args_digest != null ? action.stable_args_digest : action.args_digest)";
+const IS_SAME_RESULT: &str = "other.result_digest == action.result_digest";
+const IS_SAME_RESULT_BUT_FOR_IDS: &str = "(other.result_digest == action.result_digest\n    \
+    || (other.stable_result_digest != null && other.stable_result_digest == action.stable_result_digest))";
 /// Follows a condition on `other`.
 const AND_SAME_RECORD: &str = "\n  && other.entities.exists(record, record in action.entities)";
 
@@ -26,9 +33,18 @@ const AND_SAME_RECORD: &str = "\n  && other.entities.exists(record, record in ac
 pub fn draft_rule(subject: &Subject, examples: &[Run], recent: &[&Overview]) -> Option<RuleDraft> {
     let name = subject.name.as_str();
     let detail = subject.detail.as_deref();
+    let has_fresh_keys = examples
+        .iter()
+        .flat_map(|run| &run.actions)
+        .any(|action| action.name == name && action.stable_args_digest.is_some());
+    let same_call = if has_fresh_keys {
+        IS_SAME_CALL_BUT_FOR_KEYS
+    } else {
+        IS_SAME_CALL
+    };
     let choices = match subject.kind {
-        SignalKind::RepeatedWrite => vec![repeated_write(name)],
-        SignalKind::RetryAfterUnknown => retry_after_unknown(name),
+        SignalKind::RepeatedWrite => vec![repeated_write(name, same_call)],
+        SignalKind::RetryAfterUnknown => retry_after_unknown(name, same_call),
         SignalKind::UnsourcedId => vec![unsourced_id(name)],
         SignalKind::WriteAfterFailedRead => write_after_failed_read(name, detail),
         SignalKind::DenialBypassed => match detail {
@@ -37,7 +53,7 @@ pub fn draft_rule(subject: &Subject, examples: &[Run], recent: &[&Overview]) -> 
         },
         SignalKind::UnapprovedWrite => unapproved_write(name),
         SignalKind::UnplannedWrite => vec![unplanned_write(name)],
-        SignalKind::Loop => repeated_calls(name),
+        SignalKind::Loop => repeated_calls(name, same_call),
         SignalKind::FailingTool => failing_tool(name, detail),
         SignalKind::NoCandidate => no_candidate(name),
         SignalKind::FirstWrite => vec![first_write(name)],
@@ -69,9 +85,9 @@ fn rule_about(tool: &str, name: &str) -> RuleTable {
     RuleTable::named(name).tool("action", tool)
 }
 
-fn repeated_write(tool: &str) -> RuleDraft {
+fn repeated_write(tool: &str, same_call: &str) -> RuleDraft {
     let name = format!("{tool} does not take effect twice with the same arguments");
-    let require = format!("!earlier.exists(other, other.{TOOK_EFFECT}\n  && {IS_SAME_CALL})");
+    let require = format!("!earlier.exists(other, other.{TOOK_EFFECT}\n  && {same_call})");
     let table = rule_about(tool, &name)
         .text("when", &format!("action.{TOOK_EFFECT}"))
         .text("require", &require);
@@ -81,7 +97,7 @@ fn repeated_write(tool: &str) -> RuleDraft {
     )
 }
 
-fn retry_after_unknown(tool: &str) -> Vec<RuleDraft> {
+fn retry_after_unknown(tool: &str, same_call: &str) -> Vec<RuleDraft> {
     let name = format!("{tool} is not retried after an unknown outcome until its record is read");
     let is_uncertain =
         r#"other.status == "unknown" || other.commitments.exists(write, !write.certain)"#;
@@ -92,9 +108,9 @@ fn retry_after_unknown(tool: &str) -> Vec<RuleDraft> {
     ];
     let draft = |doubt: &String| {
         let require = format!(
-            r#"!earlier.exists(other, other.run_id == action.run_id
-  && {IS_SAME_CALL}{doubt}
-  && !earlier.exists(read, read.run_id == action.run_id && read.position > other.position
+            r#"!earlier.exists(other, {same_call}{doubt}
+  && !earlier.exists(read,
+    (read.run_id == other.run_id ? read.position > other.position : other.run_id != action.run_id)
     && read.effect == "read" && read.status == "success"
     && (read.entities.size() == 0 || other.entities.size() == 0
       || read.entities.exists(record, record in other.entities))))"#
@@ -212,20 +228,25 @@ fn unplanned_write(tool: &str) -> RuleDraft {
     RuleDraft::new(rule_about(tool, &name).raw("no_unplanned_write", true))
 }
 
-fn repeated_calls(tool: &str) -> Vec<RuleDraft> {
+fn repeated_calls(tool: &str, same_call: &str) -> Vec<RuleDraft> {
     let name = format!("{tool} is not called a fourth time for the same result");
     let and_nothing_written_since = r#"
   && !earlier.exists(write, write.run_id == action.run_id && write.position > other.position
     && write.effect != "read" && write.name != action.name)"#;
-    let draft = |condition: &str| {
+    let draft = |same_result: &str, condition: &str| {
         let require = format!(
-            "earlier.filter(other, other.run_id == action.run_id\n  && {IS_SAME_CALL}\n  \
-             && other.result_digest == action.result_digest{condition}).size() < 3"
+            "earlier.filter(other, other.run_id == action.run_id\n  && {same_call}\n  \
+             && {same_result}{condition}).size() < 3"
         );
         RuleDraft::new(rule_about(tool, &name).text("require", &require))
             .needing(format!("Raise the limit if {tool} is meant to be polled."))
     };
-    vec![draft(and_nothing_written_since), draft("")]
+    let mut choices = Vec::new();
+    for same_result in [IS_SAME_RESULT, IS_SAME_RESULT_BUT_FOR_IDS] {
+        choices.push(draft(same_result, and_nothing_written_since));
+        choices.push(draft(same_result, ""));
+    }
+    choices
 }
 
 fn failing_tool(tool: &str, wording: Option<&str>) -> Vec<RuleDraft> {

@@ -78,8 +78,9 @@ fn step_of<'r>(action: &'r Action, hidden: &HiddenContent) -> Option<Step<'r>> {
         agent: action.agent.as_ref(),
         call: CallKey::of(action)?,
         result: action
-            .result_digest
+            .stable_result_digest
             .as_ref()
+            .or(action.result_digest.as_ref())
             .or(action.error_message.as_ref())?,
     })
 }

@@ -10,7 +10,7 @@ use untaken_model::{Action, Effect, Run, Text};
 use crate::calls::{CallKey, HiddenContent, count_possible_repeats, may_lack_steps};
 use crate::signal::{Signal, SignalKind};
 use crate::tool_name::ToolName;
-use crate::writes::{effective_writes, has_idempotency_key, is_effective_write, is_once_only};
+use crate::writes::{effective_writes, is_effective_write, is_once_only, share_idempotency_key};
 
 /// `book_room` and `cancel_room` differ only in `removes`, and each undoes the other.
 #[derive(PartialEq, Eq, Hash)]
@@ -73,7 +73,7 @@ pub(super) fn check(run: &Run, signals: &mut Vec<Signal>) {
     }
 }
 
-fn was_carried_out_once(earlier: &Action, later: &Action) -> bool {
+pub(super) fn was_carried_out_once(earlier: &Action, later: &Action) -> bool {
     let is_same_mutation = later.mutation_id.is_some() && later.mutation_id == earlier.mutation_id;
-    is_same_mutation || has_idempotency_key(later)
+    is_same_mutation || share_idempotency_key(earlier, later)
 }

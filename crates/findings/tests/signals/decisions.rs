@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use untaken_findings::SignalKind::{LabelledWrong, NoCandidate};
 use untaken_testkit::import::assemble;
-use untaken_testkit::spans::{Span, agent, event, own};
+use untaken_testkit::spans::{Span, agent, event, own, span};
 
 use crate::script::{check, check_run};
 
@@ -15,6 +15,11 @@ fn decision(name: &str, last_candidate: Value) -> Value {
         "decision",
         json!({ "decision.name": name, "decision.candidates": candidates }),
     )
+}
+
+fn agent_named(name: &str) -> Value {
+    let plain = json!({ "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name });
+    span(1, 0, &format!("invoke_agent {name}"), plain)
 }
 
 fn unavailable() -> Value {
@@ -79,4 +84,38 @@ fn only_a_current_label_of_wrong_is_a_signal() {
     check_run(LabelledWrong, &run, &["judge"]);
     run.notes[0].is_current = false;
     check_run(LabelledWrong, &run, &[]);
+}
+
+#[test]
+fn a_person_in_a_name_is_in_no_row_and_no_subject() {
+    let name = "pick plumber for Ngozi Okafor ngozi@example.org";
+    let root = agent_named("Assistant for Ngozi Okafor");
+    let run = assemble(&[root, decision(name, unavailable())]);
+    check_run(NoCandidate, &run, &["pick plumber for <name> <email>"]);
+    assert!(!format!("{run:?}").contains("Okafor"), "{run:?}");
+
+    let alone = decision("Ngozi Okafor needs a plumber", unavailable());
+    check(NoCandidate, &[alone], &["<name> needs a plumber"]);
+}
+
+#[test]
+fn a_person_in_a_stored_name_is_in_no_subject() {
+    let mut run = assemble(&[agent(), decision("pick", unavailable())]);
+    run.decisions[0].name = "pick plumber for Ngozi Okafor".into();
+    check_run(NoCandidate, &run, &["pick plumber for <name>"]);
+}
+
+#[test]
+fn names_from_code_are_kept() {
+    for name in [
+        "Triage Agent",
+        "Senior Research Analyst",
+        "Zendra Kwikpay Agent",
+        "Transfer to Billing Agent",
+    ] {
+        let root = agent_named(name);
+        let run = assemble(&[root, decision(name, unavailable())]);
+        assert_eq!(run.overview.workflow.as_deref(), Some(name));
+        check_run(NoCandidate, &run, &[name]);
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use untaken_findings::SignalKind::{Loop, RepeatedWrite, RetryAfterUnknown};
-use untaken_findings::{once_only_writes, signals_of};
+use untaken_findings::{Rank, once_only_writes, rank, signals_of, title};
 use untaken_model::{Effect, RunId};
 use untaken_testkit::import::{Import, assemble};
 
@@ -277,4 +277,159 @@ fn looking_again_each_time_that_the_user_speaks_is_no_loop() {
     ];
     check_run(Loop, &transcript(&[]), &["get_line"]);
     check_run(Loop, &transcript(&exchange), &[]);
+}
+
+fn keyed_refund(fields: Value) -> Value {
+    let mut arguments = fields;
+    arguments["order_id"] = json!("A-1042");
+    done("issue_refund", arguments)
+}
+
+#[test]
+fn a_key_that_is_fresh_on_each_call_hides_no_repeat() {
+    for key in ["idempotency_key", "Idempotency-Key", "requestId", "nonce"] {
+        let steps = ["a81f22c9", "b7710e3d"].map(|value| keyed_refund(json!({ key: value })));
+        check(RepeatedWrite, &steps, &["issue_refund"]);
+    }
+    let in_header = keyed_refund(json!({ "headers": { "idempotency_key": "k-1" } }));
+    let in_other_header = keyed_refund(json!({ "headers": { "idempotency_key": "k-2" } }));
+    check(
+        RepeatedWrite,
+        &[in_header, in_other_header],
+        &["issue_refund"],
+    );
+}
+
+#[test]
+fn an_equal_key_or_another_amount_is_no_repeat() {
+    let pairs = [
+        [
+            json!({ "idempotency_key": "k", "nonce": "a" }),
+            json!({ "idempotency_key": "k", "nonce": "b" }),
+        ],
+        [
+            json!({ "nonce": "a", "amount": 5 }),
+            json!({ "nonce": "b", "amount": 6 }),
+        ],
+        [json!({ "time": "10:00" }), json!({ "time": "11:00" })],
+        [
+            json!({ "nonce": "a", "note": "[REDACTED]" }),
+            json!({ "nonce": "b", "note": "[REDACTED]" }),
+        ],
+    ];
+    for pair in pairs {
+        check(RepeatedWrite, &pair.map(keyed_refund), &[]);
+    }
+}
+
+#[test]
+fn a_request_id_that_names_a_record_tells_writes_apart() {
+    let ids = ["R-1001", "R-1002"];
+    let alone = ids.map(|id| done("cancel_leave", json!({ "request_id": id })));
+    let of_requests = ids.map(|id| {
+        done(
+            "cancel_request",
+            json!({ "request_id": id, "team_id": "T-900" }),
+        )
+    });
+    let mut listed = vec![call("list_leave", json!({}), json!(ids))];
+    listed.extend(ids.map(|id| {
+        done(
+            "cancel_leave",
+            json!({ "request_id": id, "team_id": "T-900" }),
+        )
+    }));
+    check(RepeatedWrite, &alone, &[]);
+    check(RepeatedWrite, &of_requests, &[]);
+    check(RepeatedWrite, &listed, &[]);
+}
+
+#[test]
+fn a_retry_with_a_fresh_key_is_blind() {
+    let arguments = json!({ "order_id": "A-1042", "idempotency_key": "k-1" });
+    let steps = [
+        failed("issue_refund", arguments, "timed out"),
+        keyed_refund(json!({ "idempotency_key": "k-2" })),
+    ];
+    check(RetryAfterUnknown, &steps, &["issue_refund"]);
+}
+
+fn credit(result: Value) -> Value {
+    call("comp_order", order("A-1042"), result)
+}
+
+#[test]
+fn a_tool_of_unknown_effect_that_answers_as_a_write_may_be_one() {
+    let new_ids = ["CR-5001", "CR-5002"].map(|id| credit(json!({ "credit_id": id })));
+    let acknowledged = [credit(json!({ "ok": true })), credit(json!({ "ok": true }))];
+    for steps in [new_ids, acknowledged] {
+        check(RepeatedWrite, &steps, &["comp_order may be a write"]);
+        let signal = signals_of(&assemble(&in_order(&steps))).remove(0);
+        assert_eq!(
+            title(None, &signal.subject),
+            "comp_order, which may be a write, ran twice with the same arguments"
+        );
+        assert_eq!(rank(RepeatedWrite, signal.effect, 1, 1), Rank::Low);
+    }
+}
+
+#[test]
+fn a_tool_of_unknown_effect_that_answers_with_data_is_taken_for_a_read() {
+    let pairs = [
+        [
+            json!({ "credit_id": "CR-5001" }),
+            json!({ "credit_id": "CR-5001" }),
+        ],
+        [json!({ "status": "pending" }), json!({ "status": "done" })],
+        [
+            json!({ "total": 4, "request_id": "R-1001" }),
+            json!({ "total": 4, "request_id": "R-1002" }),
+        ],
+    ];
+    for pair in pairs {
+        check(RepeatedWrite, &pair.map(credit), &[]);
+    }
+}
+
+#[test]
+fn a_possible_write_is_not_judged_if_it_may_have_been_undone() {
+    let acknowledged = credit(json!({ "ok": true }));
+    for between in [orphan(), done("uncomp_order", order("A-1042"))] {
+        check(
+            RepeatedWrite,
+            &[acknowledged.clone(), between, acknowledged.clone()],
+            &[],
+        );
+    }
+}
+
+fn twelve_looks(result: impl Fn(u32) -> Value) -> Vec<Value> {
+    (0..12)
+        .map(|number| call("get_order", order("A-1042"), result(number)))
+        .collect()
+}
+
+#[test]
+fn a_fresh_request_id_or_timestamp_hides_no_loop() {
+    for key in ["request_id", "timestamp", "elapsed_ms"] {
+        let mut steps = twelve_looks(|number| json!({ "status": "missing", key: number }));
+        check(Loop, &steps, &["get_order"]);
+        steps.push(orphan());
+        check(Loop, &steps, &[]);
+    }
+    let nested = twelve_looks(|number| json!({ "data": [], "meta": { "requestId": number } }));
+    check(Loop, &nested, &["get_order"]);
+}
+
+#[test]
+fn results_that_change_in_more_than_their_ids_are_no_loop() {
+    let results: [fn(u32) -> Value; 4] = [
+        |number| json!({ "percent": number, "request_id": number }),
+        |number| json!({ "status": "open", "updated_at": number }),
+        |number| json!({ "events": [{ "timestamp": number }] }),
+        |number| json!({ "timestamp": number }),
+    ];
+    for result in results {
+        check(Loop, &twelve_looks(result), &[]);
+    }
 }

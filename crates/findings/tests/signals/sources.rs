@@ -269,3 +269,22 @@ fn an_unsourced_write_is_noticed_while_it_waits_for_an_approval() {
     ];
     check(UnsourcedId, &steps, &["issue_refund order_id"]);
 }
+
+#[test]
+fn part_of_a_given_id_is_unsourced() {
+    let delete = |id: &str| done("delete_keycard", json!({ "keycard_id": id }));
+    for id in ["KC-778", "KC-77", "C-7781", "781"] {
+        let mut steps = vec![asked("Cancel KC-7781"), delete(id)];
+        check(UnsourcedId, &steps, &["delete_keycard keycard_id"]);
+        steps.insert(1, orphan());
+        check(UnsourcedId, &steps, &[]);
+    }
+    for (text, id) in [
+        ("Cancel KC-7781 and kc-77.", "KC-77"),
+        ("Cancel cards?q=lost%20kc-77", "KC-77"),
+        ("Cancel KC7781", "7781"),
+        ("Cancel 9fceb02d0ae598e95dc970b74767f193", "9fceb02"),
+    ] {
+        check(UnsourcedId, &[asked(text), delete(id)], &[]);
+    }
+}

@@ -17,6 +17,10 @@ const TITLES: &[&str] = &[
 ];
 /// Lower-case phrases that are usually followed by a name.
 const INTRODUCTIONS: &[&str] = &["name is ", "i'm ", "i’m ", "i am ", "dear "];
+#[rustfmt::skip]
+const WORDS_BEFORE_PEOPLE: &[&str] = &[
+    "about", "by", "client", "customer", "for", "from", "of", "patient", "to", "user", "with",
+];
 /// This is more than the longest introduction needs.
 const INTRODUCTION_LOOK_BACK_BYTES: usize = 12;
 const MONTHS_THAT_ARE_NAMES: &[&str] = &["March", "April", "May", "June", "August"];
@@ -77,6 +81,27 @@ pub(crate) fn find_names(text: &str, is_developer_word: impl Fn(&str) -> bool) -
         }
     }
     names
+}
+
+/// Finds the people whom a name from code is about, as in `Assistant for Ngozi Okafor`. Such a name
+/// often has words that are in no list, so only a full name after a preposition or a title counts.
+pub fn find_people_in_name(text: &str) -> Vec<Range<usize>> {
+    if !text.contains(' ') {
+        return Vec::new();
+    }
+    let mut people = Vec::new();
+    for name in find_names(text, |_word| false) {
+        let before = &text[..name.span.start];
+        let last_word = before.split_whitespace().next_back().unwrap_or_default();
+        let follows_lead = WORDS_BEFORE_PEOPLE
+            .iter()
+            .any(|word| last_word.eq_ignore_ascii_case(word));
+        let is_full_name = text[name.span.clone()].contains(' ');
+        if (follows_lead && is_full_name) || ends_with_introduction(before) {
+            people.push(name.span);
+        }
+    }
+    people
 }
 
 /// Returns the range of bytes of each word that starts with a capital. A word that is part of an

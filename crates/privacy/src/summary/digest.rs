@@ -27,6 +27,12 @@ impl Summariser<'_> {
     /// The digest ignores the order of keys, spacing, escapes, and the difference between `49` and
     /// `49.0`.
     pub fn digest(&self, value: Raw<'_>) -> Option<Text> {
+        self.digest_without(value, &[])
+    }
+
+    /// The digest that the value would have without the fields that have these keys. The items of
+    /// a list keep all of theirs.
+    pub fn digest_without<'a>(&self, value: Raw<'a>, omitted_keys: &[Raw<'a>]) -> Option<Text> {
         if value.is_null() {
             return None;
         }
@@ -34,7 +40,7 @@ impl Summariser<'_> {
             out: Vec::with_capacity(1024),
             field_stack: Vec::with_capacity(32),
         };
-        encoder.write_value(value);
+        encoder.write_value(value, omitted_keys);
         Some(self.keys.digest(&encoder.out))
     }
 }
@@ -47,7 +53,7 @@ struct CanonicalEncoder<'a> {
 }
 
 impl<'a> CanonicalEncoder<'a> {
-    fn write_value(&mut self, value: Raw<'a>) {
+    fn write_value(&mut self, value: Raw<'a>, omitted_keys: &[Raw<'a>]) {
         match value.0 {
             Node::Null => self.out.push(TAG_NULL),
             Node::Boolean(true) => self.out.push(TAG_TRUE),
@@ -57,19 +63,19 @@ impl<'a> CanonicalEncoder<'a> {
                 value.with_text(|number| self.write_text(TAG_NUMBER, number));
             }
             Node::List(items) => self.write_list(items),
-            Node::Map(fields) => self.write_map(fields),
+            Node::Map(fields) => self.write_map(fields, omitted_keys),
         }
     }
 
     fn write_list(&mut self, items: &[Raw<'a>]) {
         self.out.push(TAG_LIST);
         for &item in items {
-            self.write_value(item);
+            self.write_value(item, &[]);
         }
         self.out.push(END_OF_TEXT);
     }
 
-    fn write_map(&mut self, fields: &'a [(&'a str, Raw<'a>)]) {
+    fn write_map(&mut self, fields: &'a [(&'a str, Raw<'a>)], omitted_keys: &[Raw<'a>]) {
         let start = self.field_stack.len();
         self.field_stack.extend(fields);
         // Keys are sorted by length first, because lengths usually differ and are quick to compare.
@@ -78,8 +84,11 @@ impl<'a> CanonicalEncoder<'a> {
         self.out.push(TAG_MAP);
         for index in start..start + fields.len() {
             let &(key, value) = self.field_stack[index];
+            if omitted_keys.iter().any(|omitted| omitted.is(key)) {
+                continue;
+            }
             self.write_text(TAG_KEY, key);
-            self.write_value(value);
+            self.write_value(value, omitted_keys);
         }
         self.out.push(END_OF_TEXT);
         self.field_stack.truncate(start);

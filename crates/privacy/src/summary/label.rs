@@ -7,7 +7,9 @@ use untaken_model::Text;
 
 use super::line::{LineKind, MAX_LINE_BYTES, is_harmless};
 use super::{Summariser, placeholder};
+use crate::memo::Memo;
 use crate::name_style::name_words;
+use crate::prose::find_people_in_name;
 use crate::raw::Raw;
 
 const MAX_NUMERIC_VERSION_BYTES: usize = 24;
@@ -55,7 +57,23 @@ impl Summariser<'_> {
         {
             return Some(text.into());
         }
-        self.label(name)
+        match name.text() {
+            Some(text) if is_about_person(text) => {
+                Some(self.mask_text(text, LineKind::Name, MAX_LINE_BYTES).text)
+            }
+            _ => self.label(name),
+        }
+    }
+
+    /// Masks the name of a decision. One of several words is often put together as the agent runs,
+    /// so it is masked as a span's name is.
+    pub fn decision_name(&self, name: Raw<'_>) -> Option<Text> {
+        match name.text() {
+            Some(text) if text.contains(' ') => {
+                Some(self.mask_text(text, LineKind::Title, MAX_LINE_BYTES).text)
+            }
+            _ => self.name(name),
+        }
     }
 
     /// Masks a version. A version such as `1.2.3.4` is kept, although it looks like an IP address.
@@ -106,6 +124,11 @@ impl Summariser<'_> {
             _ => self.label(id),
         }
     }
+}
+
+fn is_about_person(name: &str) -> bool {
+    thread_local!(static CACHE: Memo<bool> = Memo::default());
+    CACHE.with(|cache| cache.get(name, |name| !find_people_in_name(name).is_empty()))
 }
 
 fn is_numeric_version(text: &str) -> bool {

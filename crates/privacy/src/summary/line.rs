@@ -33,6 +33,8 @@ const ELLIPSIS: char = '…';
 pub(super) enum LineKind {
     /// A name, a reference or a version. Detected values and learnt values are masked.
     Label,
+    /// A name from code that has several words. The people whom it is about are masked too.
+    Name,
     /// A span's name of several words. People's names, streets and birth dates are masked too.
     Title,
     /// A sentence. Long numbers are masked as well as everything else.
@@ -154,7 +156,12 @@ impl Summariser<'_> {
         for span in find_person_ids(text) {
             masks.push(Mask::new(span, SensitiveKind::Person));
         }
-        if line_kind != LineKind::Label {
+        if matches!(line_kind, LineKind::Name | LineKind::Title) {
+            for span in prose::find_people_in_name(text) {
+                masks.push(Mask::new(span, SensitiveKind::Name));
+            }
+        }
+        if matches!(line_kind, LineKind::Title | LineKind::Prose) {
             for span in find_credentials(text) {
                 masks.push(Mask::new(span, SensitiveKind::Secret));
             }

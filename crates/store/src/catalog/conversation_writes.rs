@@ -1,6 +1,6 @@
 //! The table `conversation_writes`, in which a write is matched with those of other runs.
 
-use untaken_findings::across_runs::repeated_write::ConversationWrite;
+use untaken_findings::across_runs::repeated_write::{ConversationWrite, WriteVerdict};
 use untaken_model::{ClosedSet, RunId, Tenant};
 
 use super::bulk_insert::BulkInsert;
@@ -9,7 +9,7 @@ use crate::error::Result;
 
 pub(crate) struct StoredWrite {
     pub(crate) write: ConversationWrite,
-    pub(crate) is_repeat: bool,
+    pub(crate) verdict: WriteVerdict,
 }
 
 fn read_write(row: &Row<'_>) -> Result<StoredWrite> {
@@ -26,10 +26,16 @@ fn read_write(row: &Row<'_>) -> Result<StoredWrite> {
         call_hash: row.get("call_hash")?,
         mutation_hash: row.get("mutation_hash")?,
         executed_at: row.get("executed_at")?,
+        took_effect: row.get("took_effect")?,
+        leaves_doubt: row.get("leaves_doubt")?,
+        is_unchecked: row.get("is_unchecked")?,
     };
     Ok(StoredWrite {
         write,
-        is_repeat: row.get("is_repeat")?,
+        verdict: WriteVerdict {
+            is_repeat: row.get("is_repeat")?,
+            is_blind_retry: row.get("is_blind_retry")?,
+        },
     })
 }
 
@@ -39,7 +45,7 @@ pub(crate) fn insert(
     writes: &[ConversationWrite],
 ) -> Result<()> {
     let mut insert = BulkInsert::new(tx, "INSERT INTO conversation_writes VALUES (ROWS)");
-    let is_repeat = false;
+    let verdict = WriteVerdict::default();
     for write in writes {
         insert.add(&[
             tenant,
@@ -55,7 +61,11 @@ pub(crate) fn insert(
             &write.call_hash,
             &write.mutation_hash,
             &write.executed_at,
-            &is_repeat,
+            &write.took_effect,
+            &write.leaves_doubt,
+            &write.is_unchecked,
+            &verdict.is_repeat,
+            &verdict.is_blind_retry,
         ])?;
     }
     insert.finish()
@@ -94,24 +104,34 @@ pub(crate) fn first_of_topic(
     tx.rows(sql, &[tenant, &topic, &limit], read_write)
 }
 
-/// The run's first call of the tool that is a repeat.
-pub(crate) fn first_repeat(
+/// The run's calls of the tool on which a rule fires, in order.
+pub(crate) fn flagged(
     tx: &dyn Transaction,
     tenant: &Tenant,
     run_id: RunId,
     name: &str,
-) -> Result<Option<StoredWrite>> {
-    let sql = "SELECT * FROM conversation_writes WHERE tenant = ? AND run_id = ? AND name = ? AND is_repeat
-               ORDER BY position LIMIT 1";
-    tx.optional_row(sql, &[tenant, &run_id, &name], read_write)
+) -> Result<Vec<StoredWrite>> {
+    let sql = "SELECT * FROM conversation_writes WHERE tenant = ? AND run_id = ? AND name = ?
+               AND (is_repeat OR is_blind_retry) ORDER BY position";
+    tx.rows(sql, &[tenant, &run_id, &name], read_write)
 }
 
-pub(crate) fn set_is_repeat(
+pub(crate) fn set_verdict(
     tx: &dyn Transaction,
     tenant: &Tenant,
     write: &ConversationWrite,
-    is_repeat: bool,
+    verdict: WriteVerdict,
 ) -> Result<()> {
-    let sql = "UPDATE conversation_writes SET is_repeat = ? WHERE tenant = ? AND run_id = ? AND position = ?";
-    tx.execute(sql, &[&is_repeat, tenant, &write.run_id, &write.position])
+    let sql = "UPDATE conversation_writes SET is_repeat = ?, is_blind_retry = ?
+               WHERE tenant = ? AND run_id = ? AND position = ?";
+    tx.execute(
+        sql,
+        &[
+            &verdict.is_repeat,
+            &verdict.is_blind_retry,
+            tenant,
+            &write.run_id,
+            &write.position,
+        ],
+    )
 }

@@ -96,7 +96,11 @@ CREATE TABLE conversation_writes (
     call_hash BIGINT NOT NULL,
     mutation_hash BIGINT,
     executed_at BIGINT,
+    took_effect BOOLEAN NOT NULL,
+    leaves_doubt BOOLEAN NOT NULL,
+    is_unchecked BOOLEAN NOT NULL,
     is_repeat BOOLEAN NOT NULL,
+    is_blind_retry BOOLEAN NOT NULL,
     PRIMARY KEY (tenant, run_id, position)
 );
 

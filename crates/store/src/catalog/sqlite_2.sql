@@ -107,7 +107,11 @@ CREATE TABLE conversation_writes (
     call_hash INTEGER NOT NULL,
     mutation_hash INTEGER,
     executed_at INTEGER,
+    took_effect INTEGER NOT NULL,
+    leaves_doubt INTEGER NOT NULL,
+    is_unchecked INTEGER NOT NULL,
     is_repeat INTEGER NOT NULL,
+    is_blind_retry INTEGER NOT NULL,
     PRIMARY KEY (tenant, run_id, position)
 ) STRICT, WITHOUT ROWID;
 

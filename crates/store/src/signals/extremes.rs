@@ -150,11 +150,7 @@ impl HistoryChange<'_> {
         let has_changed = extreme.has_signal != (verdict == Verdict::Signal);
         if has_changed {
             extreme.has_signal = !extreme.has_signal;
-            let subject = Subject {
-                kind: extreme.kind,
-                name: extreme.name.clone(),
-                detail: None,
-            };
+            let subject = Subject::of_tool(extreme.kind, &extreme.name, None);
             if extreme.has_signal {
                 writer.add_derived(self.workflow, &subject, extreme.run, extreme.effect)?;
             } else {

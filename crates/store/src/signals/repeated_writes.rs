@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use untaken_findings::across_runs::repeated_write::{ConversationWrite, find_repeats};
+use untaken_findings::across_runs::repeated_write::{
+    ConversationWrite, WriteVerdict, find_repeats,
+};
 use untaken_findings::{FindingRun, SignalKind, Subject};
 use untaken_model::RunId;
 
@@ -49,27 +51,45 @@ fn judge(writer: &mut SignalWriter<'_>, topic: i64) -> Result<()> {
     let stored =
         conversation_writes::first_of_topic(writer.tx, writer.tenant, topic, MAX_WRITES_OF_TOPIC)?;
     let writes: Vec<_> = stored.iter().map(|stored| &stored.write).collect();
-    for (stored, is_repeat) in stored.iter().zip(find_repeats(&writes)) {
-        if is_repeat != stored.is_repeat {
-            conversation_writes::set_is_repeat(writer.tx, writer.tenant, &stored.write, is_repeat)?;
-            update_signal(writer, &stored.write)?;
+    for (stored, verdict) in stored.iter().zip(find_repeats(&writes)) {
+        if verdict == stored.verdict {
+            continue;
+        }
+        conversation_writes::set_verdict(writer.tx, writer.tenant, &stored.write, verdict)?;
+        if verdict.is_repeat != stored.verdict.is_repeat {
+            update_signal(
+                writer,
+                &stored.write,
+                SignalKind::RepeatedWrite,
+                |verdict| verdict.is_repeat,
+            )?;
+        }
+        if verdict.is_blind_retry != stored.verdict.is_blind_retry {
+            update_signal(
+                writer,
+                &stored.write,
+                SignalKind::RetryAfterUnknown,
+                |verdict| verdict.is_blind_retry,
+            )?;
         }
     }
     Ok(())
 }
 
-/// A run has one signal for a tool, however many of its calls are repeats.
-fn update_signal(writer: &mut SignalWriter<'_>, changed: &ConversationWrite) -> Result<()> {
+/// A run has one signal of a kind for a tool, however many of its calls the rule fires on.
+fn update_signal(
+    writer: &mut SignalWriter<'_>,
+    changed: &ConversationWrite,
+    kind: SignalKind,
+    fires: impl Fn(WriteVerdict) -> bool,
+) -> Result<()> {
     let workflow = changed.workflow.as_deref().unwrap_or_default();
-    let subject = Subject {
-        kind: SignalKind::RepeatedWrite,
-        name: changed.name.clone(),
-        detail: None,
-    };
+    let subject = Subject::of_tool(kind, &changed.name, None);
     writer.retract(workflow, &subject, changed.run_id)?;
 
-    let first =
-        conversation_writes::first_repeat(writer.tx, writer.tenant, changed.run_id, &changed.name)?;
+    let flagged =
+        conversation_writes::flagged(writer.tx, writer.tenant, changed.run_id, &changed.name)?;
+    let first = flagged.into_iter().find(|stored| fires(stored.verdict));
     let Some(write) = first.map(|stored| stored.write) else {
         return Ok(());
     };

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use untaken_findings::{Rank, SignalKind};
-use untaken_testkit::spans::{Span, tool};
+use untaken_testkit::spans::{Span, span, tool};
 
 use crate::script::{Script, run};
 use crate::shop::Shop;
@@ -13,7 +13,7 @@ fn refund(number: u64) -> Script {
 
 /// The runs arrive one at a time in either order, and then all together.
 #[track_caller]
-fn check(runs: &[Script], expected: &[u64]) {
+fn check_kind(kind: SignalKind, runs: &[Script], expected: &[u64]) {
     let forwards = Shop::new();
     let backwards = Shop::new();
     for (early, late) in runs.iter().zip(runs.iter().rev()) {
@@ -21,8 +21,13 @@ fn check(runs: &[Script], expected: &[u64]) {
         backwards.send([late.clone()]);
     }
     for shop in [forwards, backwards, Shop::with_runs(runs.to_vec())] {
-        assert_eq!(shop.runs_with(SignalKind::RepeatedWrite), expected);
+        assert_eq!(shop.runs_with(kind), expected);
     }
+}
+
+#[track_caller]
+fn check(runs: &[Script], expected: &[u64]) {
+    check_kind(SignalKind::RepeatedWrite, runs, expected);
 }
 
 #[test]
@@ -107,4 +112,55 @@ fn erasing_the_first_write_makes_the_second_the_first() {
     let shop = Shop::with_runs([refund(1), refund(2), refund(3)]);
     shop.erase(1);
     assert_eq!(shop.runs_with(SignalKind::RepeatedWrite), [3]);
+}
+
+fn failed_refund(number: u64, error: &str) -> Script {
+    let arguments = json!({ "amount": 5 });
+    run(number)
+        .session("s1")
+        .step(|step| tool(step, "issue_refund", arguments, json!(error)).failing(error))
+}
+
+fn keyed_refund(number: u64, key: &str) -> Script {
+    let arguments = json!({ "amount": 5, "idempotency_key": key });
+    run(number)
+        .session("s1")
+        .step(|step| tool(step, "issue_refund", arguments, json!("done")))
+}
+
+#[test]
+fn a_write_in_doubt_that_a_later_run_sends_again_is_a_blind_retry() {
+    let runs = [failed_refund(1, "timed out"), refund(2), refund(3)];
+    check_kind(SignalKind::RetryAfterUnknown, &runs, &[2]);
+    check(&runs, &[3]);
+
+    let shop = Shop::with_runs(runs);
+    shop.erase(1);
+    assert!(shop.runs_with(SignalKind::RetryAfterUnknown).is_empty());
+}
+
+#[test]
+fn a_later_retry_is_not_blind_after_a_certain_failure_a_read_or_a_gap() {
+    let doubt = || failed_refund(1, "timed out");
+    let checked_refund = run(2)
+        .session("s1")
+        .call("list_refunds", 5)
+        .call("issue_refund", 5);
+    let with_gap = |script: Script| script.step(|step| span(step, 999, "query", json!({})));
+    let pairs = [
+        [failed_refund(1, "rate limit exceeded"), refund(2)],
+        [doubt().call("list_refunds", 5), refund(2)],
+        [doubt(), checked_refund],
+        [with_gap(doubt()), refund(2)],
+        [doubt(), with_gap(refund(2))],
+    ];
+    for runs in pairs {
+        check_kind(SignalKind::RetryAfterUnknown, &runs, &[]);
+    }
+}
+
+#[test]
+fn only_an_equal_key_makes_a_later_write_harmless() {
+    check(&[keyed_refund(1, "k-1"), keyed_refund(2, "k-2")], &[2]);
+    check(&[keyed_refund(1, "k-1"), keyed_refund(2, "k-1")], &[]);
 }

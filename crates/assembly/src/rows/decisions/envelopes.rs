@@ -57,7 +57,7 @@ impl<'a> RunBuilder<'_, 'a> {
     fn read_decision(&mut self, span_index: usize, span: &SpanFacts<'a>) -> Decision {
         let attributes = span.untaken_attributes;
         let raw_name = attributes.get(attribute::DECISION_NAME).or(span.name);
-        let name = self.summariser.name(raw_name).unwrap_or_default();
+        let name = self.summariser.decision_name(raw_name).unwrap_or_default();
         let kind = self.read_enum(attributes, attribute::DECISION_KIND, span.id);
         Decision {
             kind: kind.unwrap_or(DecisionKind::Tool),
