@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 use untaken_findings::SignalKind::{Loop, RepeatedWrite, RetryAfterUnknown};
-use untaken_findings::{Rank, once_only_writes, rank, signals_of, title};
+use untaken_findings::{Rank, Subject, draft_rule, once_only_writes, rank, signals_of, title};
+use untaken_gate::Verdict;
 use untaken_model::{Effect, RunId};
 use untaken_testkit::import::{Import, assemble};
+use untaken_testkit::spans::Span;
 
 use crate::script::{call, check, check_run, done, failed, in_order, order, orphan, recorded};
 
@@ -431,5 +433,27 @@ fn results_that_change_in_more_than_their_ids_are_no_loop() {
     ];
     for result in results {
         check(Loop, &twelve_looks(result), &[]);
+    }
+}
+
+#[test]
+fn the_rule_against_blind_retries_sees_an_earlier_turn() {
+    let turn = |number, steps: &[Value]| {
+        let spans: Vec<Value> = in_order(steps)
+            .into_iter()
+            .map(|span| span.in_run(number))
+            .collect();
+        assemble(&spans)
+    };
+    let subject = Subject::of_tool(RetryAfterUnknown, &"issue_refund".into(), None);
+    let draft = draft_rule(&subject, &[turn(2, &[refund()])], &[]).unwrap();
+    let look = done("list_refunds", order("A-1042"));
+    let cases = [
+        (vec![refund()], Verdict::Failed),
+        (vec![look, refund()], Verdict::Passed),
+    ];
+    for (steps, expected) in cases {
+        let turns = [turn(1, &[timed_out_refund()]), turn(2, &steps)];
+        assert_eq!(draft.check(&turns).unwrap(), Some(expected));
     }
 }
