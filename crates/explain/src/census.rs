@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
+use untaken_gate::NearMisses;
 use untaken_model::{Run, Status, Text};
 
 use crate::question::{Question, Standing, is_usable};
@@ -27,6 +28,7 @@ pub struct Census<'q> {
     selected_units: BTreeSet<u64>,
     /// The names of the notes by which runs were selected.
     judges: BTreeSet<Text>,
+    near_misses: NearMisses<'q>,
 }
 
 #[derive(Default)]
@@ -44,6 +46,8 @@ pub struct Plan<'q> {
     /// The number of other runs in the selected runs' workflows, judged or not.
     pub(crate) others: u64,
     pub(crate) open_selected: u64,
+    /// A sentence for each condition of the selector that no run meets.
+    pub(crate) near_misses: Vec<String>,
     pub(crate) judges: BTreeSet<Text>,
     /// True if a run is compared only if it has a note from one of `judges`.
     pub(crate) needs_judgement: bool,
@@ -61,10 +65,12 @@ impl<'q> Census<'q> {
             workflows: HashMap::default(),
             selected_units: BTreeSet::new(),
             judges: BTreeSet::new(),
+            near_misses: NearMisses::new(question.selector),
         }
     }
 
     pub fn add(&mut self, run: &Run, standing: Standing) {
+        self.near_misses.add(run);
         if !is_usable(run) {
             let is_open = run.overview.is_agent && run.overview.status == Status::Open;
             self.open_selected += u64::from(is_open && standing == Standing::Selected);
@@ -139,6 +145,7 @@ impl<'q> Census<'q> {
             selected,
             others,
             open_selected: self.open_selected,
+            near_misses: self.near_misses.sentences(),
             judges: self.judges,
             needs_judgement,
             selected_units: selected_units.into_iter().collect(),

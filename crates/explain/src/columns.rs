@@ -149,6 +149,8 @@ struct Contender<'s> {
 impl<'s> Columns<'s> {
     pub(crate) fn new(sample: &'s Sample<'_>, table: &Table, design: &Design) -> Self {
         let mut contenders = list_contenders(sample, table);
+        let question = sample.plan.question;
+        contenders.retain(|each| !question.restates_call(each.factor, design.matches_tool));
         let scopes: &[Scope] = if design.matches_turns {
             &[Scope::OwnTurn, Scope::SoFar]
         } else {
@@ -280,8 +282,11 @@ fn markers_of(factor: &Factor) -> Vec<Fact> {
     let mut markers = vec![Fact::StepsHidden, Fact::ContentHidden];
     match factor {
         Factor::Version { of, .. } => markers.push(Fact::HasVersion(*of)),
-        Factor::Result { source, field, .. } => markers.extend(result_markers(source, field)),
-        _ => {}
+        _ => {
+            if let Some(field) = factor.field() {
+                markers.extend(result_markers(factor.subject(), field));
+            }
+        }
     }
     markers
 }
@@ -376,7 +381,11 @@ impl<'a> Knowledge<'a> {
             Factor::Version { of, .. } => {
                 Arc::new(self.rows_with(&Fact::HasVersion(*of)).and(self.compared))
             }
-            Factor::Result { source, field, .. } if !field.is_empty() => {
+            Factor::Result { source, field, .. }
+            | Factor::MaskedResult { source, field, .. }
+            | Factor::UnusualResult { source, field }
+                if !field.is_empty() =>
+            {
                 let [cut, kept] = result_markers(source, field);
                 let cut_off = self.rows_with(&cut).without(self.rows_with(&kept));
                 Arc::new(counted.without(&cut_off))

@@ -23,7 +23,7 @@ pub(crate) struct Contrast<'a> {
     /// Its variance if the factor is irrelevant and all rows are independent.
     pub(crate) variance: f64,
     /// The total of the strata's effective sizes.
-    size: f64,
+    pub(crate) size: f64,
 }
 
 #[derive(Clone, Copy, Default)]

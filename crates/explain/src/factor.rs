@@ -3,6 +3,8 @@
 use untaken_model::Text;
 use untaken_reports::explanation::FactorKind;
 
+const MASKED: &str = "(the value is masked: read it in an example run)";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Factor {
     Document {
@@ -33,6 +35,17 @@ pub(crate) enum Factor {
         source: Text,
         field: Text,
         value: Text,
+    },
+    /// A value that the summary knows only by its keyed hash.
+    MaskedResult {
+        source: Text,
+        field: Text,
+        mask: Text,
+    },
+    /// Any masked value, in a field whose usual values are kept.
+    UnusualResult {
+        source: Text,
+        field: Text,
     },
     /// A policy's check that fired on a call.
     Check {
@@ -88,7 +101,9 @@ impl Factor {
             }
             Self::Version { .. } => FactorKind::Version,
             Self::ErrorWording { .. } | Self::Failure { .. } => FactorKind::Error,
-            Self::Result { .. } => FactorKind::Result,
+            Self::Result { .. } | Self::MaskedResult { .. } | Self::UnusualResult { .. } => {
+                FactorKind::Result
+            }
             Self::Check { .. } | Self::RuledOut { .. } | Self::Verdict { .. } => {
                 FactorKind::Constraint
             }
@@ -105,9 +120,10 @@ impl Factor {
             Self::Version { .. } => 2,
             Self::ErrorWording { .. } => 3,
             Self::Failure { .. } | Self::Result { .. } => 4,
-            Self::Check { .. } | Self::RuledOut { .. } => 5,
-            Self::Verdict { .. } => 6,
-            Self::Choice { .. } | Self::Call { .. } | Self::Observation { .. } => 7,
+            Self::MaskedResult { .. } | Self::UnusualResult { .. } => 5,
+            Self::Check { .. } | Self::RuledOut { .. } => 6,
+            Self::Verdict { .. } => 7,
+            Self::Choice { .. } | Self::Call { .. } | Self::Observation { .. } => 8,
         }
     }
 
@@ -121,6 +137,8 @@ impl Factor {
             | Self::ErrorWording { tool: name, .. }
             | Self::Failure { tool: name }
             | Self::Result { source: name, .. }
+            | Self::MaskedResult { source: name, .. }
+            | Self::UnusualResult { source: name, .. }
             | Self::Check { tool: name, .. }
             | Self::RuledOut {
                 candidate: name, ..
@@ -151,7 +169,23 @@ impl Factor {
                 | Self::Edition { .. }
                 | Self::ErrorWording { .. }
                 | Self::Result { .. }
+                | Self::MaskedResult { .. }
+                | Self::UnusualResult { .. }
         )
+    }
+
+    /// For a value in a field of a result, the field's path.
+    pub(crate) fn field(&self) -> Option<&str> {
+        match self {
+            Self::Result { field, .. }
+            | Self::MaskedResult { field, .. }
+            | Self::UnusualResult { field, .. } => Some(field),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_masked(&self) -> bool {
+        matches!(self, Self::MaskedResult { .. } | Self::UnusualResult { .. })
     }
 
     /// `is_missed` is for a factor that [can be](Self::can_be_missed).
@@ -178,6 +212,16 @@ impl Factor {
                 field,
                 value,
             } => format!("{source} returned {field} = {value}"),
+            Self::MaskedResult {
+                source,
+                field,
+                mask,
+            } => {
+                format!("{source} returned {field} = {mask} {MASKED}")
+            }
+            Self::UnusualResult { source, field } => {
+                format!("{source} returned none of the usual values of {field} {MASKED}")
+            }
             Self::Check { tool, check } => format!("the check {check} fired on {tool}"),
             Self::RuledOut {
                 candidate,
@@ -210,4 +254,6 @@ pub(crate) enum Fact {
         field: Text,
     },
     HasVersion(Versioned),
+    /// A call of this tool ran, and is or may be a commitment.
+    MayCommit(Text),
 }

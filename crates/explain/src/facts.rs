@@ -5,14 +5,32 @@ mod results;
 
 use foldhash::HashMap;
 use serde::Deserialize;
+use untaken_gate::action_status::{has_run, may_write};
 use untaken_model::{
-    Action, Aspect, Candidate, Completeness, Decision, Evidence, Observation, PolicyOutcome,
-    RejectionReason, Run, SpanId, Status, Text,
+    Action, Aspect, Candidate, Completeness, Decision, Effect, Evidence, Observation,
+    PolicyOutcome, RejectionReason, Run, SpanId, Status, Text,
 };
 use untaken_reports::explanation::FactorTiming;
 
 pub(crate) use self::results::EMPTY_RESULT;
 use crate::factor::{Fact, Factor, Versioned};
+
+/// When something happened in its run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment {
+    pub(crate) timing: FactorTiming,
+    /// Counts the starts and the ends of the actions so far.
+    pub(crate) tick: u16,
+}
+
+impl Moment {
+    fn at_commitment(self) -> Self {
+        Self {
+            timing: FactorTiming::At,
+            ..self
+        }
+    }
+}
 
 /// The action at the run's point of commitment, or else its last write that took effect.
 pub(crate) fn commitment(run: &Run) -> Option<&Action> {
@@ -27,7 +45,7 @@ pub(crate) fn commitment(run: &Run) -> Option<&Action> {
 }
 
 /// Calls `note` with each fact of the run. A fact may come more than once.
-pub(crate) fn read(run: &Run, note: impl FnMut(Fact, FactorTiming)) {
+pub(crate) fn read(run: &Run, note: impl FnMut(Fact, Moment)) {
     let mut reader = Reader {
         commitment: commitment(run),
         note,
@@ -36,6 +54,10 @@ pub(crate) fn read(run: &Run, note: impl FnMut(Fact, FactorTiming)) {
     reader.read_versions(run);
     for action in &run.actions {
         reader.read_action(action);
+        if may_commit(run, action) {
+            let moment = reader.start_of(action);
+            (reader.note)(Fact::MayCommit(action.name.clone()), moment);
+        }
     }
 
     let mut decisions: HashMap<SpanId, &Decision> = HashMap::default();
@@ -55,6 +77,13 @@ pub(crate) fn read(run: &Run, note: impl FnMut(Fact, FactorTiming)) {
     }
 }
 
+/// A write that is known to be reversible does not compete with a point of commitment.
+fn may_commit(run: &Run, action: &Action) -> bool {
+    let is_outranked =
+        action.effect == Effect::Reversible && run.overview.commitment_span_id.is_some();
+    may_write(action) && has_run(action) && !is_outranked
+}
+
 /// True for a name such as `document 2`, which assembly gives to a document that was sent with none.
 fn is_only_a_place(name: &str) -> bool {
     let place = name.strip_prefix("document ");
@@ -71,22 +100,31 @@ struct FiredCheck {
     name: Text,
 }
 
-impl<F: FnMut(Fact, FactorTiming)> Reader<'_, F> {
-    fn add(&mut self, factor: Factor, timing: FactorTiming) {
-        (self.note)(Fact::Factor(factor), timing);
+impl<F: FnMut(Fact, Moment)> Reader<'_, F> {
+    fn add(&mut self, factor: Factor, moment: Moment) {
+        (self.note)(Fact::Factor(factor), moment);
     }
 
     fn mark(&mut self, fact: Fact) {
-        (self.note)(fact, FactorTiming::Unplaced);
+        let moment = self.moment(0);
+        (self.note)(fact, moment);
     }
 
-    /// The timing of something that happened after this many actions.
-    fn timing(&self, actions_before: i64) -> FactorTiming {
-        match self.commitment {
+    /// The moment after this many actions.
+    fn moment(&self, actions_before: i64) -> Moment {
+        let timing = match self.commitment {
             None => FactorTiming::Unplaced,
             Some(commitment) if actions_before < commitment.position => FactorTiming::Before,
             Some(_) => FactorTiming::After,
-        }
+        };
+        let tick = u16::try_from(actions_before.max(0).saturating_mul(2)).unwrap_or(u16::MAX);
+        Moment { timing, tick }
+    }
+
+    fn start_of(&self, action: &Action) -> Moment {
+        let mut moment = self.moment(action.position - 1);
+        moment.tick = moment.tick.saturating_add(1);
+        moment
     }
 
     fn read_gaps(&mut self, run: &Run) {
@@ -122,22 +160,22 @@ impl<F: FnMut(Fact, FactorTiming)> Reader<'_, F> {
         if let Some(value) = value {
             let value = value.clone();
             self.mark(Fact::HasVersion(of));
-            self.add(Factor::Version { of, value }, self.timing(0));
+            self.add(Factor::Version { of, value }, self.moment(0));
         }
     }
 
     fn read_action(&mut self, action: &Action) {
         let tool = || action.name.clone();
-        let at_start = self.timing(action.position - 1);
-        let at_end = self.timing(action.position);
+        let at_start = self.start_of(action);
+        let at_end = self.moment(action.position);
 
         let is_commitments_tool = self.commitment.is_some_and(|made| made.name == action.name);
-        let call_timing = if is_commitments_tool {
-            FactorTiming::At
+        let call_moment = if is_commitments_tool {
+            at_start.at_commitment()
         } else {
             at_start
         };
-        self.add(Factor::Call { tool: tool() }, call_timing);
+        self.add(Factor::Call { tool: tool() }, call_moment);
         self.read_permission(action, at_start);
 
         if action.status == Status::Failed {
@@ -152,12 +190,12 @@ impl<F: FnMut(Fact, FactorTiming)> Reader<'_, F> {
         }
     }
 
-    fn read_permission(&mut self, action: &Action, timing: FactorTiming) {
-        self.read_outcome(&action.name, action.policy_outcome, timing);
+    fn read_permission(&mut self, action: &Action, moment: Moment) {
+        self.read_outcome(&action.name, action.policy_outcome, moment);
         if let Some(status) = action.approval_status {
             let step = action.name.clone();
             let verdict = format!("the approval status {status}").into();
-            self.add(Factor::Verdict { step, verdict }, timing);
+            self.add(Factor::Verdict { step, verdict }, moment);
         }
 
         let Some(checks) = &action.policy_checks else {
@@ -166,50 +204,72 @@ impl<F: FnMut(Fact, FactorTiming)> Reader<'_, F> {
         for fired in serde_json::from_str::<Vec<FiredCheck>>(checks).unwrap_or_default() {
             let tool = action.name.clone();
             let check = fired.name;
-            self.add(Factor::Check { tool, check }, timing);
+            self.add(Factor::Check { tool, check }, moment);
         }
     }
 
-    fn read_outcome(&mut self, step: &Text, outcome: Option<PolicyOutcome>, timing: FactorTiming) {
+    fn read_outcome(&mut self, step: &Text, outcome: Option<PolicyOutcome>, moment: Moment) {
         if let Some(outcome) = outcome.filter(|&outcome| outcome != PolicyOutcome::Allow) {
             let step = step.clone();
             let verdict = format!("the verdict {outcome}").into();
-            self.add(Factor::Verdict { step, verdict }, timing);
+            self.add(Factor::Verdict { step, verdict }, moment);
         }
     }
 
-    fn read_result(&mut self, source: &Text, summary: Option<&str>, timing: FactorTiming) {
+    fn read_result(&mut self, source: &Text, summary: Option<&str>, moment: Moment) {
         let result = results::read(summary);
         if result.is_cut {
             self.mark(Fact::ResultCut(source.clone()));
         }
-        for category in result.categories {
-            if result.is_cut {
+        if result.is_cut {
+            for category in result.categories.iter().chain(&result.masked) {
                 self.mark(Fact::FieldKept {
                     source: source.clone(),
                     field: category.field.clone(),
                 });
             }
+        }
+        for masked in result.masked {
+            self.read_masked(source, masked.field, masked.value, moment);
+        }
+        for category in result.categories {
             let factor = Factor::Result {
                 source: source.clone(),
                 field: category.field,
                 value: category.value,
             };
-            self.add(factor, timing);
+            self.add(factor, moment);
         }
     }
 
+    fn read_masked(&mut self, source: &Text, field: Text, mask: Text, moment: Moment) {
+        if mask.contains('#') {
+            let source = source.clone();
+            let field = field.clone();
+            self.add(
+                Factor::MaskedResult {
+                    source,
+                    field,
+                    mask,
+                },
+                moment,
+            );
+        }
+        let source = source.clone();
+        self.add(Factor::UnusualResult { source, field }, moment);
+    }
+
     fn read_decision(&mut self, decision: &Decision) {
-        let timing = self.timing(decision.after_position);
-        self.read_outcome(&decision.name, decision.policy_outcome, timing);
+        let moment = self.moment(decision.after_position);
+        self.read_outcome(&decision.name, decision.policy_outcome, moment);
     }
 
     fn read_candidate(&mut self, decision: &Decision, candidate: &Candidate) {
-        let timing = self.timing(decision.after_position);
+        let moment = self.moment(decision.after_position);
         if candidate.is_document() {
-            self.read_document(candidate, timing);
+            self.read_document(candidate, moment);
         } else if candidate.selected {
-            self.read_choice(decision, candidate, timing);
+            self.read_choice(decision, candidate, moment);
         } else if let Some(reason) = candidate.reason
             && !matches!(
                 reason,
@@ -221,11 +281,11 @@ impl<F: FnMut(Fact, FactorTiming)> Reader<'_, F> {
                 candidate: candidate.name.clone(),
                 constraint: constraint.unwrap_or_else(|| reason.to_string().into()),
             };
-            self.add(factor, timing);
+            self.add(factor, moment);
         }
     }
 
-    fn read_choice(&mut self, decision: &Decision, candidate: &Candidate, timing: FactorTiming) {
+    fn read_choice(&mut self, decision: &Decision, candidate: &Candidate, moment: Moment) {
         // A model's choice of a tool says no more than the call does.
         if decision.evidence == Evidence::Inferred && decision.name == Decision::INFERRED_NAME {
             return;
@@ -238,49 +298,49 @@ impl<F: FnMut(Fact, FactorTiming)> Reader<'_, F> {
             candidate: candidate.name.clone(),
         };
         if chose_commitment {
-            self.add(factor, FactorTiming::At);
+            self.add(factor, moment.at_commitment());
         } else {
-            self.add(factor, timing);
+            self.add(factor, moment);
         }
     }
 
-    fn read_document(&mut self, document: &Candidate, timing: FactorTiming) {
+    fn read_document(&mut self, document: &Candidate, moment: Moment) {
         if !document.selected || document.in_prompt == Some(false) {
             return;
         }
         let name = document.name.clone();
         if results::has_placeholder(&name) || is_only_a_place(&name) {
             if let Some(digest) = document.digest.clone() {
-                self.add(Factor::UnnamedDocument { digest }, timing);
+                self.add(Factor::UnnamedDocument { digest }, moment);
             }
             return;
         }
-        self.read_edition(&name, document.digest.as_ref(), timing);
-        self.add(Factor::Document { name }, timing);
+        self.read_edition(&name, document.digest.as_ref(), moment);
+        self.add(Factor::Document { name }, moment);
     }
 
-    fn read_edition(&mut self, name: &Text, digest: Option<&Text>, timing: FactorTiming) {
+    fn read_edition(&mut self, name: &Text, digest: Option<&Text>, moment: Moment) {
         if let Some(digest) = digest {
             let name = name.clone();
             let digest = digest.clone();
-            self.add(Factor::Edition { name, digest }, timing);
+            self.add(Factor::Edition { name, digest }, moment);
         }
     }
 
     fn read_observation(&mut self, observation: &Observation, is_retrieval: bool) {
-        let timing = self.timing(observation.after_position);
+        let moment = self.moment(observation.after_position);
         let source = observation.source.clone();
-        self.add(Factor::Observation { source }, timing);
+        self.add(Factor::Observation { source }, moment);
         if is_retrieval {
             return;
         }
 
         let source = &observation.source;
         let summary = observation.result_summary.as_deref();
-        self.read_result(source, summary, timing);
+        self.read_result(source, summary, moment);
         // The digest of one customer's record would stand for the customer.
         if observation.entities.is_empty() && !summary.is_some_and(results::has_pseudonym) {
-            self.read_edition(source, observation.result_digest.as_ref(), timing);
+            self.read_edition(source, observation.result_digest.as_ref(), moment);
         }
     }
 }

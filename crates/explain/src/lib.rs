@@ -10,6 +10,7 @@ mod bits;
 mod census;
 mod columns;
 mod command;
+mod commitment;
 mod contrast;
 mod design;
 mod factor;

@@ -2,6 +2,7 @@
 
 use untaken_gate::Selector;
 use untaken_model::{Note, Run, Status, Text};
+use untaken_reports::explanation::FactorKind;
 use untaken_stats::Unit;
 
 use crate::factor::Factor;
@@ -14,7 +15,8 @@ pub struct Question<'a> {
     pub limited_to: &'a [String],
     /// Runs in one unit are not independent.
     pub unit: Unit,
-    /// If the selector names a finding, the finding's subject and its detail.
+    /// If the selector names a finding, the names of the tools, candidates and versions that define
+    /// it, its subject first. In a name, `*` stands for any text.
     pub finding_subjects: Vec<Text>,
 }
 
@@ -53,9 +55,19 @@ impl Question<'_> {
                     || finding_subjects.any(|text| text.split(' ').any(|word| word == value))
             }
             // What a tool returned can explain a finding about it, such as a loop.
-            Factor::Result { .. } => self.selector.names(subject),
-            _ => self.selector.names(subject) || finding_subjects.any(|text| text == subject),
+            _ if factor.kind() == FactorKind::Result => self.selector.names(subject),
+            _ => self.selector.names(subject) || finding_subjects.any(|name| fits(name, subject)),
         }
+    }
+
+    /// True for a result of a tool that defines the finding. Unless the finding's runs are compared
+    /// with other callers of that tool, the result only says again that it was called.
+    pub(crate) fn restates_call(&self, factor: &Factor, compares_callers: bool) -> bool {
+        let mut tools = self
+            .finding_subjects
+            .iter()
+            .skip(usize::from(compares_callers));
+        factor.kind() == FactorKind::Result && tools.any(|name| fits(name, factor.subject()))
     }
 
     /// A number that is the same for the runs of one unit, and is otherwise as good as random.
@@ -75,6 +87,24 @@ impl Question<'_> {
         let id = u128::from_le_bytes(run.run_id.0);
         mix(mix(id as u64) ^ (id >> 64) as u64)
     }
+}
+
+/// In `pattern`, `*` stands for any text.
+fn fits(pattern: &str, name: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let Some(mut rest) = name.strip_prefix(parts.next().unwrap_or_default()) else {
+        return false;
+    };
+    let Some(last) = parts.next_back() else {
+        return rest.is_empty();
+    };
+    for part in parts {
+        match rest.split_once(part) {
+            Some((_, after)) => rest = after,
+            None => return false,
+        }
+    }
+    rest.ends_with(last)
 }
 
 /// False for ordinary software, for a second copy of a run, and for a run that has not ended.

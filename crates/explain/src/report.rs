@@ -9,6 +9,7 @@ use untaken_reports::explanation::{ExplainedGroup, Explanation, ExplanationConcl
 
 use crate::bits::Bits;
 use crate::columns::{Columns, FactRows, Scope};
+use crate::commitment;
 use crate::design::Design;
 use crate::factor::{Fact, Factor};
 use crate::sample::Sample;
@@ -25,15 +26,32 @@ struct Reporter<'a> {
 
 impl Sample<'_> {
     pub fn explain(mut self) -> Explanation {
-        let table = Table::new(std::mem::take(&mut self.records), self.plan.is_whole);
-        let design = Design::new(&table, self.callers_of_findings_tool(&table).as_ref());
+        let mut table = Table::new(std::mem::take(&mut self.records), self.plan.is_whole);
+        let callers = self.callers_of_findings_tool(&table);
+        let guessed_commitments = self.guess_commitments(&mut table, callers.as_ref());
+        let design = Design::new(&table, callers.as_ref());
         let reporter = Reporter {
             sample: &self,
             table: &table,
             design: &design,
             columns: &Columns::new(&self, &table, &design),
         };
-        reporter.report()
+        reporter.report(guessed_commitments)
+    }
+
+    fn guess_commitments(&mut self, table: &mut Table, callers: Option<&Bits>) -> Vec<String> {
+        let mut facts = self.facts.values.iter();
+        if !facts.any(|fact| matches!(fact, Fact::MayCommit(_))) {
+            return Vec::new();
+        }
+        let design = Design::new(table, callers);
+        let search = Search {
+            table,
+            design: &design,
+            columns: &Columns::new(self, table, &design),
+        };
+        let tools = commitment::choose_tools(self, &search);
+        commitment::move_to(&tools, self, table)
     }
 
     fn callers_of_findings_tool(&self, table: &Table) -> Option<Bits> {
@@ -45,7 +63,7 @@ impl Sample<'_> {
 }
 
 impl Reporter<'_> {
-    fn report(&self) -> Explanation {
+    fn report(&self, guessed_commitments: Vec<String>) -> Explanation {
         let search = Search {
             table: self.table,
             design: self.design,
@@ -79,6 +97,7 @@ impl Reporter<'_> {
             tested: searched as u64,
             error_rate: ERROR_RATE,
             limits: Vec::new(),
+            guessed_commitments,
             factors: ranking.lines.iter().map(|line| self.line(line)).collect(),
         };
         explanation.headline = sentences::headline(&explanation);

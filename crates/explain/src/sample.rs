@@ -8,7 +8,7 @@ use untaken_reports::explanation::FactorTiming;
 
 use crate::census::Plan;
 use crate::factor::{Fact, Factor};
-use crate::facts;
+use crate::facts::{self, Moment};
 use crate::question::{Standing, mix};
 
 /// Sessions may be long, so the plan alone does not bound the sample. Past either limit, half of the
@@ -18,7 +18,7 @@ const MAX_OCCURRENCES: usize = 8_000_000;
 const MAX_FACTS: usize = 200_000;
 /// A field of a result that has more values than this is no category.
 const MAX_FIELD_VALUES: u32 = 12;
-/// The same for the texts of one document or observation.
+/// The same for the texts of one document or observation, and for the masked values of a field.
 const MAX_EDITIONS: u32 = 50;
 
 pub struct Sample<'p> {
@@ -55,22 +55,25 @@ pub(crate) struct Record {
     pub(crate) commitment: Option<u32>,
     /// True if that is a point of commitment, and not merely the last write.
     pub(crate) has_point_of_commitment: bool,
+    /// True if the commitment is not the record's own, but an earlier call that may have written.
+    pub(crate) has_guessed_commitment: bool,
     pub(crate) last_tool: Option<u32>,
     /// In the order of the facts' numbers.
     pub(crate) occurrences: Box<[Occurrence]>,
 }
 
-/// A fact of a run, with its earliest timing there.
+/// A fact of a run, with its earliest moment there.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Occurrence {
     pub(crate) fact: u32,
-    pub(crate) timing: FactorTiming,
+    pub(crate) moment: Moment,
 }
 
 /// The factors that are the values of one thing.
 #[derive(PartialEq, Eq, Hash)]
 enum Family {
     Field { source: Text, field: Text },
+    Masks { source: Text, field: Text },
     Editions(Text),
 }
 
@@ -83,6 +86,10 @@ impl Family {
                 source: source.clone(),
                 field: field.clone(),
             }),
+            Factor::MaskedResult { source, field, .. } => Some(Self::Masks {
+                source: source.clone(),
+                field: field.clone(),
+            }),
             Factor::Edition { name, .. } => Some(Self::Editions(name.clone())),
             _ => None,
         }
@@ -91,7 +98,7 @@ impl Family {
     fn max_values(&self) -> u32 {
         match self {
             Self::Field { .. } => MAX_FIELD_VALUES,
-            Self::Editions(_) => MAX_EDITIONS,
+            Self::Masks { .. } | Self::Editions(_) => MAX_EDITIONS,
         }
     }
 }
@@ -126,10 +133,14 @@ impl<T: Clone + Eq + Hash> Numbering<T> {
 }
 
 impl Record {
-    pub(crate) fn timing_of(&self, fact: u32) -> Option<FactorTiming> {
+    pub(crate) fn moment_of(&self, fact: u32) -> Option<Moment> {
         let occurrences = &self.occurrences;
         let index = occurrences.binary_search_by_key(&fact, |occurrence| occurrence.fact);
-        Some(occurrences[index.ok()?].timing)
+        Some(occurrences[index.ok()?].moment)
+    }
+
+    pub(crate) fn timing_of(&self, fact: u32) -> Option<FactorTiming> {
+        Some(self.moment_of(fact)?.timing)
     }
 }
 
@@ -180,6 +191,7 @@ impl<'p> Sample<'p> {
             steps: overview.actions as u32,
             commitment: commitment.map(|action| self.names.number(&action.name)),
             has_point_of_commitment: overview.commitment_span_id.is_some(),
+            has_guessed_commitment: false,
             last_tool: run.actions.last().map(|last| self.names.number(&last.name)),
             occurrences: self.read_occurrences(run),
         };
@@ -192,9 +204,9 @@ impl<'p> Sample<'p> {
 
     fn read_occurrences(&mut self, run: &Run) -> Box<[Occurrence]> {
         let mut occurrences = Vec::new();
-        facts::read(run, |fact, timing| {
+        facts::read(run, |fact, moment| {
             if let Some(fact) = self.number_fact(&fact) {
-                occurrences.push(Occurrence { fact, timing });
+                occurrences.push(Occurrence { fact, moment });
             }
         });
         occurrences.sort_unstable();
@@ -240,12 +252,32 @@ impl<'p> Sample<'p> {
         if self.plan.question.is_own_condition(factor) {
             return false;
         }
+        if let Factor::UnusualResult { source, field } = factor {
+            return self.tells_only_kept_values(source, field);
+        }
         let Some(family) = Family::of(factor) else {
             return true;
         };
-        let values = self.values_by_family.get(&family).copied().unwrap_or(0);
+        let values = self.count_values(&family);
         let is_only_edition = matches!(family, Family::Editions(_)) && values == 1;
         values <= family.max_values() && !is_only_edition
+    }
+
+    /// True if the field is a category by its kept values, and its masked ones are not just one.
+    fn tells_only_kept_values(&self, source: &Text, field: &Text) -> bool {
+        let kept = self.count_values(&Family::Field {
+            source: source.clone(),
+            field: field.clone(),
+        });
+        let masked = self.count_values(&Family::Masks {
+            source: source.clone(),
+            field: field.clone(),
+        });
+        (1..=MAX_FIELD_VALUES).contains(&kept) && masked != 1
+    }
+
+    fn count_values(&self, family: &Family) -> u32 {
+        self.values_by_family.get(family).copied().unwrap_or(0)
     }
 }
 

@@ -4,11 +4,14 @@
 //! (Bonferroni's correction). A quick screen picks those that get the full test. That can miss a
 //! factor, and cannot raise the error rate.
 
+mod commitment;
 mod pairs;
 mod ranking;
 mod timing;
+mod upstream;
 
 use rayon::prelude::*;
+use untaken_reports::explanation::FactorKind;
 
 pub(crate) use self::ranking::{Line, Ranking};
 use crate::columns::{Cells, Claim, Column, Columns, MIN_COUNT};
@@ -40,6 +43,20 @@ impl Lead<'_> {
     pub(crate) fn title(&self) -> String {
         let titles: Vec<_> = self.claims.iter().map(Claim::title).collect();
         titles.join(", and ")
+    }
+
+    fn is_of_kind(&self, kind: FactorKind) -> bool {
+        self.claims.iter().all(|claim| claim.factor.kind() == kind)
+    }
+
+    /// True if some part of it is what the agent was given, and not what the agent did.
+    fn is_input(&self) -> bool {
+        !self.is_of_kind(FactorKind::Step)
+    }
+
+    fn shares_a_fact_with(&self, other: &Lead<'_>) -> bool {
+        let mut facts = self.claims.iter().map(|claim| claim.fact);
+        facts.any(|fact| other.claims.iter().any(|claim| claim.fact == fact))
     }
 }
 

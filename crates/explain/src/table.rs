@@ -66,6 +66,8 @@ pub(crate) struct Reach {
 pub(crate) struct Sighting {
     pub(crate) record: usize,
     pub(crate) timing: FactorTiming,
+    /// Its place in that record.
+    pub(crate) tick: u16,
 }
 
 impl Table {
@@ -169,6 +171,27 @@ impl Table {
         earlier_turns
     }
 
+    /// Brings the rows up to date, after the records' commitments have been moved.
+    pub(crate) fn refresh_commitments(&mut self) {
+        // The latest commitment up to each record, in its session.
+        let mut latest = Vec::with_capacity(self.records.len());
+        for session in self
+            .records
+            .chunk_by(|left, right| left.unit == right.unit && is_same_session(left, right))
+        {
+            let mut point = None;
+            for record in session {
+                point = record.commitment.or(point);
+                latest.push(point);
+            }
+        }
+        for row in &mut self.rows {
+            let committing = committing_record(&self.records[row.records.clone()]);
+            row.committing_record = committing.map(|index| row.records.start + index);
+            row.point = latest[row.committing_record.unwrap_or(row.records.start)];
+        }
+    }
+
     fn set_top_weights(&mut self) {
         let mut top_weights: HashMap<_, f64> = HashMap::default();
         for row in &self.rows {
@@ -190,9 +213,10 @@ impl Table {
     pub(crate) fn find(&self, row: &Row, fact: u32) -> Option<Sighting> {
         let earlier = (row.session_start..row.records.start).rev();
         for record in row.records.clone().chain(earlier) {
-            let Some(in_own_run) = self.records[record].timing_of(fact) else {
+            let Some(moment) = self.records[record].moment_of(fact) else {
                 continue;
             };
+            let in_own_run = moment.timing;
             let timing = match row.committing_record {
                 Some(committing) if record == committing => in_own_run,
                 Some(committing) if record > committing => FactorTiming::After,
@@ -204,7 +228,11 @@ impl Table {
                 None if in_own_run == FactorTiming::At => FactorTiming::At,
                 None => FactorTiming::Unplaced,
             };
-            return Some(Sighting { record, timing });
+            return Some(Sighting {
+                record,
+                timing,
+                tick: moment.tick,
+            });
         }
         None
     }
@@ -227,7 +255,10 @@ fn standing(records: &[Record]) -> Standing {
 fn committing_record(records: &[Record]) -> Option<usize> {
     let mut with_points = records.iter();
     with_points
-        .position(|record| record.has_point_of_commitment && record.commitment.is_some())
+        .position(|record| {
+            record.has_guessed_commitment
+                || record.has_point_of_commitment && record.commitment.is_some()
+        })
         .or_else(|| records.iter().rposition(|run| run.commitment.is_some()))
 }
 

@@ -14,3 +14,4 @@ pub mod shift;
 
 pub use self::history::WorkflowHistory;
 pub use self::profile::RunProfile;
+pub(crate) use self::shift::names_in;

@@ -6,6 +6,7 @@
 pub mod across_runs;
 mod calls;
 mod day;
+mod definition;
 mod doubts;
 mod draft;
 mod finding;
@@ -21,6 +22,7 @@ mod wording;
 mod writes;
 
 pub use day::{Day, began_at};
+pub use definition::defining_names;
 pub use draft::{DraftedCase, GateDraft, RuleDraft, SkippedRun, draft_rule, draft_rule_against};
 pub use finding::{Finding, FindingId, FindingRun, FindingState, Rank, Trend};
 pub use rank::{is_finding, list_order, more_serious_effect, rank};

@@ -40,6 +40,26 @@ fn without_ids(text: &str) -> Text {
     plain
 }
 
+/// Puts `*` where [`without_values`] took something out, so that the name fits what it was made from.
+pub(crate) fn with_wildcards(name: &str) -> String {
+    let mut pattern = String::new();
+    let mut rest = name;
+    while let Some((before, after_bracket)) = rest.split_once('<')
+        && let Some((mask, after)) = after_bracket.split_once('>')
+    {
+        pattern += before;
+        if mask == "id" {
+            pattern.push('*');
+        } else if mask.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+            pattern += &format!("<{mask}*>");
+        } else {
+            pattern += &format!("<{mask}>");
+        }
+        rest = after;
+    }
+    pattern + rest
+}
+
 fn push_without_ids(text: &str, plain: &mut Text) {
     let is_in_word = |letter: char| letter.is_alphanumeric() || "-#.".contains(letter);
     for piece in text.split_inclusive(|letter| !is_in_word(letter)) {

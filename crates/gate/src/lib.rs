@@ -31,4 +31,4 @@ pub use self::report::{
     GateReport, RuleResult, StepLocation, UndeterminedCheck, Verdict, Violation, ViolationRate,
 };
 pub use self::rule::{Rule, RuleTables};
-pub use self::selector::{FindingCondition, Selector, SelectorError, SelectorInputs};
+pub use self::selector::{FindingCondition, NearMisses, Selector, SelectorError, SelectorInputs};

@@ -3,6 +3,7 @@
 
 mod finding;
 mod inputs;
+mod near_misses;
 mod overview;
 mod score;
 
@@ -17,6 +18,7 @@ use untaken_vocabulary::ClosedSet;
 
 pub use self::finding::FindingCondition;
 pub use self::inputs::SelectorInputs;
+pub use self::near_misses::NearMisses;
 use self::score::ScoreCondition;
 use crate::expression::{EarlierActions, EvaluationError, Expression, Scope, StepKind};
 use crate::parse_error::{Hint, Mistake, ParseError};

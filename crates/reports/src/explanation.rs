@@ -30,6 +30,9 @@ pub struct Explanation {
     pub error_rate: f64,
     /// Sentences about what was left out, sampled, or hidden by gaps.
     pub limits: Vec<String>,
+    /// The tools whose calls were taken for the commitment, though the record has a later one or none.
+    #[serde(default)]
+    pub guessed_commitments: Vec<String>,
     /// Those that are beyond noise, the strongest first.
     pub factors: Vec<ExplainedFactor>,
 }

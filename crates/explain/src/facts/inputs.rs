@@ -32,6 +32,7 @@ pub const ACTIONS: &[&str] = &[
     "position",
     "name",
     "decision_id",
+    "kind",
     "effect",
     "policy_outcome",
     "policy_version",

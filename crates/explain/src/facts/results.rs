@@ -1,7 +1,7 @@
 //! Finds the categories in a result's summary: the values that say what kind of thing came back.
 //!
-//! A summary has a placeholder for each personal value, and no placeholder is a category. Nor is a
-//! record's id. Whether a field has few enough values is decided later, over all the runs.
+//! A person's pseudonym is no category, and nor is a record's id. A text that is known only by its
+//! keyed hash may be one. Whether a field has few enough values is decided later, over all the runs.
 
 use serde_json::{Map, Value};
 use untaken_model::Text;
@@ -20,6 +20,8 @@ const PSEUDONYM_DIGITS: usize = 12;
 #[derive(Default)]
 pub(super) struct ResultCategories {
     pub(super) categories: Vec<Category>,
+    /// The fields whose text is masked, each with its placeholder.
+    pub(super) masked: Vec<Category>,
     /// True if the result may have more fields than the summary shows.
     pub(super) is_cut: bool,
 }
@@ -72,6 +74,12 @@ impl ResultCategories {
             }
             Value::String(text) if has_placeholder(text) => {
                 self.is_cut |= text.ends_with(" more>") || text.starts_with("<object ");
+                if !path.is_empty() && is_masked_text(text) {
+                    self.masked.push(Category {
+                        field: path.into(),
+                        value: text.as_str().into(),
+                    });
+                }
             }
             _ => {
                 let text = value.to_string();
@@ -95,6 +103,15 @@ impl ResultCategories {
             }
         }
     }
+}
+
+/// True for `<text 14B #3f61e5c0>` and `<text>`, and for no pseudonym or secret.
+fn is_masked_text(text: &str) -> bool {
+    let inside = text
+        .strip_prefix("<text")
+        .and_then(|rest| rest.strip_suffix('>'));
+    inside
+        .is_some_and(|inside| inside.is_empty() || inside.contains("B #") && !inside.contains('<'))
 }
 
 fn is_empty(value: &Value) -> bool {

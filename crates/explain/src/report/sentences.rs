@@ -71,12 +71,13 @@ impl Reporter<'_> {
     }
 
     pub(super) fn limits(&self, explanation: &Explanation, ranking: &Ranking<'_>) -> Vec<String> {
-        let mut limits = Vec::new();
+        let mut limits = self.sample.plan.near_misses.clone();
         limits.extend(self.open_runs());
         if explanation.others.runs == 0 {
             return limits;
         }
         limits.extend(few_units(explanation));
+        limits.extend(guessed_commitment(explanation));
         limits.extend(self.gaps());
         limits.extend(self.proxies_of_length(&ranking.proxies_of_length));
         limits.extend(self.unmatched_rows());
@@ -184,6 +185,16 @@ impl Reporter<'_> {
         };
         is_visible.then(|| format!("Shares {reason}, so they differ from the counts."))
     }
+}
+
+fn guessed_commitment(explanation: &Explanation) -> Option<String> {
+    let tools = join_first_few(explanation.guessed_commitments.iter().cloned())?;
+    (!explanation.factors.is_empty()).then(|| {
+        format!(
+            "The commitment is a guess: the first call that may have written and sets the runs \
+             apart, here {tools}. If that only reads, declare its effect in `[actions]`."
+        )
+    })
 }
 
 fn few_units(explanation: &Explanation) -> Option<String> {

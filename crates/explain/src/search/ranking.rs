@@ -1,5 +1,7 @@
 //! Puts the leads in order, and keeps those that say something of their own.
 
+use std::collections::VecDeque;
+
 use rayon::prelude::*;
 use untaken_reports::explanation::{FactorKind, FactorTiming};
 
@@ -12,9 +14,14 @@ use crate::table::Row;
 const MAX_LINES: usize = 10;
 /// A factor only leads to the commitment if less than this share of its difference is left among
 /// the rows that made the same commitment.
-const SHARE_LEFT_AT_SAME_POINT: f64 = 1.0 / 3.0;
+pub(super) const SHARE_LEFT_AT_SAME_POINT: f64 = 1.0 / 3.0;
 /// Length can be told from a factor only if rows of equal length have this share of its variance.
 const MIN_SHARE_AT_SAME_LENGTH: f64 = 0.25;
+/// A factor with this share of its difference left at equal length is no proxy of length. Its
+/// consequences make the runs longer, and so leave fewer to compare.
+const SHARE_LEFT_BY_CAUSE_OF_LENGTH: f64 = 2.0 / 3.0;
+/// How many of the next strongest leads may be listed before a stronger one.
+const MAX_CHALLENGERS: usize = 40;
 /// With this correlation, two factors are as good as one.
 const ALIKE: f64 = 0.8;
 /// With less than this, a factor that adds nothing is dropped, and not named under a line.
@@ -66,12 +73,16 @@ impl<'a> Search<'a> {
 
         let mut lines: Vec<Line<'a>> = Vec::new();
         let mut given_lines = self.design.strata.clone();
-        for contender in contenders {
-            if lines.is_empty() || self.adds_to_lines(&contender.lead, &lines, &given_lines, needed)
-            {
+        let mut waiting = VecDeque::from(contenders);
+        while let Some(contender) = waiting.pop_front() {
+            let adds = |lead: &Lead<'_>| {
+                lines.is_empty() || self.adds_to_lines(lead, &lines, &given_lines, needed)
+            };
+            if adds(&contender.lead) {
                 if lines.len() == MAX_LINES {
                     break;
                 }
+                let contender = self.furthest_upstream(contender, &mut waiting, adds);
                 given_lines = split_by(&given_lines, &contender.lead.cells);
                 lines.push(contender);
             } else {
@@ -82,6 +93,35 @@ impl<'a> Search<'a> {
             lines,
             proxies_of_length,
         }
+    }
+
+    /// Takes the lead that is to be listed before `strongest`, which then waits again.
+    fn furthest_upstream(
+        &self,
+        strongest: Line<'a>,
+        waiting: &mut VecDeque<Line<'a>>,
+        adds: impl Fn(&Lead<'_>) -> bool,
+    ) -> Line<'a> {
+        let mut path: Vec<usize> = Vec::new();
+        loop {
+            let current = path.last().map_or(&strongest, |&index| &waiting[index]);
+            let next = (0..waiting.len().min(MAX_CHALLENGERS)).find(|index| {
+                let challenger = &waiting[*index];
+                challenger.tier == current.tier
+                    && !path.contains(index)
+                    && self.is_upstream_of(&challenger.lead, &current.lead)
+                    && adds(&challenger.lead)
+            });
+            match next {
+                Some(index) => path.push(index),
+                None => break,
+            }
+        }
+        let Some(upstream) = path.last().and_then(|&index| waiting.remove(index)) else {
+            return strongest;
+        };
+        waiting.push_front(strongest);
+        upstream
     }
 
     fn place(&self, lead: Lead<'a>) -> Line<'a> {
@@ -129,11 +169,12 @@ impl<'a> Search<'a> {
         } else {
             &lengths.steps
         };
-        let variance = self.contrast(&lead.cells).variance;
+        let whole = self.contrast(&lead.cells);
         [steps, &lengths.session_turns].into_iter().any(|strata| {
             let contrast = Contrast::new(self.table, strata, &lead.cells);
             strata.count > self.design.strata.count
-                && contrast.variance >= MIN_SHARE_AT_SAME_LENGTH * variance
+                && contrast.variance >= MIN_SHARE_AT_SAME_LENGTH * whole.variance
+                && contrast.difference() < SHARE_LEFT_BY_CAUSE_OF_LENGTH * whole.difference()
                 && contrast.evidence() < needed
         })
     }
@@ -176,14 +217,35 @@ impl<'a> Search<'a> {
             && likeness(line) >= ALIKE
             && self.adds_nothing_to(&line.lead, &contender.lead, needed)
         {
-            if is_more_useful(&contender.lead, &line.lead) {
+            if self.is_better_title(&contender.lead, &line.lead) {
                 std::mem::swap(&mut line.lead, &mut contender.lead);
                 line.timing = contender.timing;
-            } else if !is_more_useful(&line.lead, &contender.lead) {
+            } else if !self.is_better_title(&line.lead, &contender.lead) {
                 line.has_rival = true;
             }
         }
         line.folded.push(contender.lead);
+    }
+
+    /// Of two leads that cannot be told apart, the earlier gives the title, unless the later says
+    /// more about what to change.
+    fn is_better_title(&self, lead: &Lead<'_>, other: &Lead<'_>) -> bool {
+        if self.wins_by_time(lead, other) {
+            return true;
+        }
+        is_more_useful(lead, other) && !self.wins_by_time(other, lead)
+    }
+
+    fn wins_by_time(&self, lead: &Lead<'_>, other: &Lead<'_>) -> bool {
+        let ([own], [others]) = (lead.claims.as_slice(), other.claims.as_slice()) else {
+            return false;
+        };
+        // A version precedes everything, and is vaguer than a document that came with it.
+        let says_less = (other.is_input() && !lead.is_input())
+            || (own.factor.is_masked() && other.is_input())
+            || (lead.is_of_kind(FactorKind::Version) && other.is_of_kind(FactorKind::Document))
+            || (own.precedence == others.precedence && others.is_more_useful_than(own));
+        !says_less && self.precedes(lead, other)
     }
 
     fn adds_nothing_to(&self, lead: &Lead<'_>, other: &Lead<'_>, needed: f64) -> bool {
@@ -218,12 +280,12 @@ impl Lengths {
     }
 }
 
-fn split_by(strata: &Strata, cells: &Cells) -> Strata {
+pub(super) fn split_by(strata: &Strata, cells: &Cells) -> Strata {
     strata.split(|row| u32::from(cells.known.contains(row)) + u32::from(cells.has.contains(row)))
 }
 
 /// Pearson's correlation, over the rows that can tell both.
-fn correlation(left: &Cells, right: &Cells) -> f64 {
+pub(super) fn correlation(left: &Cells, right: &Cells) -> f64 {
     let rows = left.known.count_shared(&right.known) as f64;
     let left_share = left.has.count_shared(&right.known) as f64 / rows;
     let right_share = right.has.count_shared(&left.known) as f64 / rows;

@@ -214,3 +214,24 @@ fn a_label_on_the_last_turn_leads_to_the_turn_that_committed() {
     let committing_run = runs[3 * 19 + 1].run_id.to_string();
     assert_eq!(test.unwrap().arguments, ["blame", &committing_run]);
 }
+
+#[test]
+fn an_empty_selection_names_the_nearest_values() {
+    let runs = many(10, |run, number| {
+        crate::runs::call(run, "waive_fee");
+        label_if(run, number == 0);
+    });
+    let limits = |selector| explain(selector, &runs).limits;
+    assert_eq!(
+        limits("labels=wrnog"),
+        ["No run has `labels=wrnog`. Did you mean `labels=wrong`?"]
+    );
+    assert_eq!(
+        limits("labels=wrong,action=waive_fe"),
+        ["No run has `action=waive_fe`. Did you mean `action=waive_fee`?"]
+    );
+    assert_eq!(
+        limits("workflow=x"),
+        ["No run has `workflow=x`. Its values include `support`."]
+    );
+}

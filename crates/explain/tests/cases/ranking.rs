@@ -3,7 +3,7 @@
 use untaken_reports::explanation::{FactorKind, FactorTiming};
 
 use crate::factors::{commit, many, retrieve, titles};
-use crate::runs::{call, explain, label_if};
+use crate::runs::{call, explain, explain_finding, label_if};
 
 #[test]
 fn the_document_comes_before_the_commitment_and_the_steps_on_the_way_to_it() {
@@ -167,4 +167,19 @@ fn the_order_of_the_runs_does_not_matter() {
     runs.reverse();
     assert!(!forwards.factors.is_empty());
     assert_eq!(explain("labels=wrong", &runs), forwards);
+}
+
+#[test]
+fn what_defines_a_finding_is_not_its_explanation() {
+    let runs = many(200, |run, number| {
+        run.overview.release = Some(if number < 100 { "2" } else { "1" }.into());
+        if number < 60 {
+            call(run, "create_work_order").result_summary = Some(r#"{"done":true}"#.into());
+        }
+        label_if(run, number < 60);
+    });
+    for tool in ["create_work_order", "create_*"] {
+        let explanation = explain_finding("labels=wrong", &["release 2", tool], &runs);
+        assert_eq!(titles(&explanation), [""; 0]);
+    }
 }

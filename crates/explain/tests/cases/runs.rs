@@ -40,13 +40,18 @@ pub(crate) fn label_if(run: &mut Run, is_wrong: bool) {
 }
 
 pub(crate) fn explain(text: &str, runs: &[Run]) -> Explanation {
+    explain_finding(text, &[], runs)
+}
+
+/// Explains the selected runs as those of a finding that these names define.
+pub(crate) fn explain_finding(text: &str, names: &[&str], runs: &[Run]) -> Explanation {
     let selector = Selector::parse(text, Time(0)).unwrap();
     let question = Question {
         selector: &selector,
         text,
         limited_to: &[],
         unit: Unit::SESSION,
-        finding_subjects: Vec::new(),
+        finding_subjects: names.iter().map(|&name| name.into()).collect(),
     };
     let standing_of = |run| match selector.selects(run, Time(0)).unwrap() {
         true => Standing::Selected,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use untaken_model::{Effect, SpanId};
 
 use self::conduct::Behaviour;
+pub(crate) use self::conduct::names_in;
 pub use self::conduct::{Conduct, Dimension, Version};
 pub use self::counts::VersionCounts;
 use self::significance::{Share, strength_beyond_noise};

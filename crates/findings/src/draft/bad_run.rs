@@ -1,13 +1,15 @@
 //! Drafts a rule against one run that the user calls bad, from what its record says was bad.
 
-use untaken_gate::action_status::has_run;
+use untaken_gate::action_status::{has_run, may_write};
 use untaken_model::{Action, Effect, Note, Run, Status};
 
 use super::RuleDraft;
 use super::table::RuleTable;
 
 /// The rule is right only for a replay of this run: other runs may make the same call rightly.
-pub fn draft_rule_against(run: &Run) -> RuleDraft {
+///
+/// `telling_writes` are the tools that may write and that set the bad runs apart from the others.
+pub fn draft_rule_against(run: &Run, telling_writes: &[String]) -> RuleDraft {
     if let Some(action) = step_labelled_wrong(run) {
         return forbid(run, action, "A note marks this call as wrong");
     }
@@ -20,10 +22,22 @@ pub fn draft_rule_against(run: &Run) -> RuleDraft {
             .text("require", r#"run.status != "failed""#);
         return RuleDraft::new(table);
     }
-    if let Some(action) = commitment(run) {
-        let reason =
-            "Nothing says which step was wrong, so the draft takes the point of commitment";
+    if let Some(action) = first_telling_write(run, telling_writes) {
+        let reason = "Nothing says which step was wrong, so this is a guess: the earliest call \
+                      that may have written and that sets these runs apart from the others";
         return forbid(run, action, reason);
+    }
+    if let Some(action) = commitment(run) {
+        let mut reason = String::from(
+            "Nothing says which step was wrong, so the draft takes the point of commitment",
+        );
+        if let Some(earlier) = last_unknown_call_before(run, action) {
+            reason += &format!(
+                ". That is a guess: {} ran earlier, and may have written",
+                earlier.name
+            );
+        }
+        return forbid(run, action, &reason);
     }
     if let Some(action) = last_possible_write(run) {
         let reason = "Nothing says which step was wrong, so the draft takes the last call that \
@@ -87,6 +101,20 @@ fn call_called_bad_by_experiment(run: &Run) -> Option<&Action> {
 fn commitment(run: &Run) -> Option<&Action> {
     let span_id = run.overview.commitment_span_id?;
     calls_that_ran(run).find(|action| action.span_id == span_id)
+}
+
+/// It is never later than the point of commitment.
+fn first_telling_write<'r>(run: &'r Run, tools: &[String]) -> Option<&'r Action> {
+    let is_telling = |action: &&Action| tools.iter().any(|tool| tool == action.name.as_str());
+    let first = calls_that_ran(run).find(is_telling)?;
+    let is_earlier = commitment(run).is_none_or(|point| first.position < point.position);
+    is_earlier.then_some(first)
+}
+
+fn last_unknown_call_before<'r>(run: &'r Run, later: &Action) -> Option<&'r Action> {
+    calls_that_ran(run).rfind(|action| {
+        action.position < later.position && action.effect == Effect::Unknown && may_write(action)
+    })
 }
 
 fn last_possible_write(run: &Run) -> Option<&Action> {

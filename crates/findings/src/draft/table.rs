@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::subject_text::with_wildcards;
+
 pub(super) struct RuleTable(String);
 
 impl RuleTable {
@@ -13,9 +15,11 @@ impl RuleTable {
         self.raw(key, toml::Value::from(text))
     }
 
-    /// Sets a key that takes a glob, so that it matches this tool alone.
+    /// Sets a key that takes a glob, so that it matches this tool alone, whatever its name has
+    /// in the place of a mask.
     pub(super) fn tool(self, key: &str, name: &str) -> Self {
-        self.text(key, &globset::escape(name).replace('\\', r"\\"))
+        let glob = globset::escape(name).replace('\\', r"\\");
+        self.text(key, &with_wildcards(&glob))
     }
 
     /// `value` is TOML already.

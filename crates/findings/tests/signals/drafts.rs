@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 use untaken_findings::{
-    RuleDraft, SignalKind, Subject, draft_rule, draft_rule_against, signals_of,
+    RuleDraft, SignalKind, Subject, defining_names, draft_rule, draft_rule_against, signals_of,
 };
 use untaken_gate::Verdict;
 use untaken_model::{ClosedSet, Run};
@@ -310,7 +310,7 @@ fn a_drafted_rule_does_not_pass_a_run_that_may_lack_steps() {
 
 #[track_caller]
 fn check_against(bad_run: Run, expected_line: &str, near_miss: &[Value]) {
-    let draft = draft_rule_against(&bad_run);
+    let draft = draft_rule_against(&bad_run, &[]);
     assert!(draft.to_toml().contains(expected_line), "{draft:?}");
     assert_eq!(verdict(&draft, &[bad_run]), Verdict::Failed);
     assert_eq!(verdict(&draft, &[run_of(near_miss)]), Verdict::Passed);
@@ -360,7 +360,54 @@ fn a_run_that_failed_must_not_fail() {
 
 #[test]
 fn a_wrong_run_that_only_read_has_no_rule_and_says_so() {
-    let draft = draft_rule_against(&run_of(&[read_order("A-1042")]));
+    let draft = draft_rule_against(&run_of(&[read_order("A-1042")]), &[]);
     assert_eq!(draft.rule, None);
     assert!(draft.judgment.unwrap().contains("made no write"));
+}
+
+#[test]
+fn an_earlier_call_that_sets_the_wrong_runs_apart_is_forbidden_as_a_guess() {
+    let run = run_of(&[done("frob_fee", order("A-1042")), refund()]);
+    let told = draft_rule_against(&run, &["frob_fee".into()]).to_toml();
+    assert!(
+        told.contains(r#"never = "frob_fee""#) && told.contains("guess"),
+        "{told}"
+    );
+
+    let untold = draft_rule_against(&run, &[]).to_toml();
+    assert!(untold.contains(r#"never = "issue_refund""#), "{untold}");
+    assert!(untold.contains("frob_fee ran earlier"), "{untold}");
+}
+
+#[test]
+fn a_rule_fits_a_tool_whose_name_is_masked_in_its_finding() {
+    for name in ["delete_<img src=x>", "delete order A-1042"] {
+        let delete = || done(name, order("A-1042"));
+        let near_miss = run_of(&[delete()]);
+        check_runs(
+            SignalKind::RepeatedWrite,
+            run_of(&[delete(), delete()]),
+            vec![near_miss],
+        );
+    }
+}
+
+#[test]
+fn a_finding_is_defined_by_the_names_in_its_shift_or_its_rule() {
+    let shift = |detail: &str| Subject {
+        detail: Some(detail.into()),
+        ..subject(SignalKind::Shift, "release 2")
+    };
+    assert_eq!(
+        defining_names(&shift("pay ran"), None),
+        ["release 2", "pay"]
+    );
+    assert_eq!(
+        defining_names(&shift("pay came straight after ask"), None),
+        ["release 2", "pay", "ask"]
+    );
+
+    let rule = "[[rule]]\nname = \"ask\"\nnever = \"delete_*\"\n";
+    let violation = subject(SignalKind::RuleViolation, "ask");
+    assert_eq!(defining_names(&violation, Some(rule)), ["delete_*"]);
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_explain::{Census, Plan, Question, Sample, Standing, inputs};
-use untaken_findings::FindingId;
+use untaken_findings::{FindingId, defining_names};
 use untaken_gate::{Selector, SelectorInputs};
 use untaken_model::{
     Action, Approval, Candidate, Commitment, Decision, Gap, Influence, Note, Observation, Overview,
@@ -96,8 +96,10 @@ fn finding_subjects(service: &Service, selector: &mut Selector) -> Result<Vec<Te
     for condition in selector.findings_mut() {
         let id = whole_finding_id(service, FindingId(condition.id.as_str().into()))?;
         let finding = service.store.findings.get(&service.tenant, &id, now())?;
-        subjects.push(finding.subject.name);
-        subjects.extend(finding.subject.detail);
+        let watch = service.store.settings.watch();
+        let rule = watch.rules().table_of(&finding.subject.name);
+        let rule = rule.map(|table| table.to_string());
+        subjects.extend(defining_names(&finding.subject, rule.as_deref()));
     }
     Ok(subjects)
 }

@@ -9,9 +9,11 @@ use untaken_findings::{
 };
 use untaken_gate::Verdict;
 use untaken_model::{Overview, Run, RunId};
+use untaken_reports::explanation::Explanation;
 use untaken_reports::{ListedRun, RunFilter};
 use untaken_store::{OpenMode, Scope};
 
+use super::explain::ExplainRuns;
 use super::findings::GetFinding;
 use super::lists::ListRuns;
 use super::payloads::{FixtureOptions, GetFixture};
@@ -53,17 +55,20 @@ impl Operation for DraftGate {
 
 impl DraftGate {
     async fn draft_from_selection(self, service: &Service) -> Result<GateDraft, Failure> {
+        let explanation = try_to_explain(service, &self.selector, self.runs.clone()).await;
         let mut runs = self.runs;
         runs.selectors.push(self.selector.clone());
         let sample = service.execute(SampleRuns { runs, seed: 0 }).await?;
         if sample.runs.is_empty() {
-            return Err(Failure::undetermined("the selector picks no run"));
+            let mut sentences = vec!["the selector picks no run".to_owned()];
+            sentences.extend(explanation.into_iter().flat_map(|found| found.limits));
+            return Err(Failure::undetermined(sentences.join("\n")));
         }
 
         let sampled = sample.runs.iter().take(MAX_TRIED_RUNS as usize);
         let bad_runs = read_runs(service, sampled.map(|run| run.run_id).collect()).await?;
         let mut draft = GateDraft::new(self.selector, "selected-runs", None);
-        add_cases(service, &mut draft, &bad_runs).await?;
+        add_cases(service, &mut draft, &bad_runs, explanation).await?;
         Ok(draft)
     }
 }
@@ -83,9 +88,24 @@ async fn draft_from_finding(service: &Service, id: FindingId) -> Result<GateDraf
     let mut draft = GateDraft::new(finding.title, &format!("finding-{}", finding.id), rule);
     // A case would only hold the agent to what it has done since the shift.
     if finding.subject.kind != SignalKind::Shift {
-        add_cases(service, &mut draft, &examples).await?;
+        let mut explanation = None;
+        if draft.general_rule.is_none() {
+            let selector = finding.id.to_string();
+            explanation = try_to_explain(service, &selector, RunSelection::default()).await;
+        }
+        add_cases(service, &mut draft, &examples, explanation).await?;
     }
     Ok(draft)
+}
+
+/// A draft can do without the comparison, and then says that its rule is a guess.
+async fn try_to_explain(
+    service: &Service,
+    selector: &str,
+    runs: RunSelection,
+) -> Option<Explanation> {
+    let selector = selector.into();
+    service.execute(ExplainRuns { selector, runs }).await.ok()
 }
 
 async fn general_rule(
@@ -127,14 +147,21 @@ async fn read_runs(service: &Service, run_ids: Vec<RunId>) -> Result<Vec<Run>, F
     Ok(runs)
 }
 
-async fn add_cases(service: &Service, draft: &mut GateDraft, runs: &[Run]) -> Result<(), Failure> {
+async fn add_cases(
+    service: &Service,
+    draft: &mut GateDraft,
+    runs: &[Run],
+    explanation: Option<Explanation>,
+) -> Result<(), Failure> {
+    let telling_writes = explanation.map(|found| found.guessed_commitments);
+    let telling_writes = telling_writes.unwrap_or_default();
     for run in runs {
         if draft.cases.len() == MAX_CASES {
             break;
         }
         let rule = match &draft.general_rule {
             Some(rule) => rule.clone(),
-            None => draft_rule_against(run),
+            None => draft_rule_against(run, &telling_writes),
         };
         match make_case(service, run, rule).await {
             Ok(case) => draft.cases.push(case),

@@ -106,6 +106,25 @@ impl fmt::Display for Behaviour {
     }
 }
 
+/// The tools or the candidate in a behaviour's wording.
+pub(crate) fn names_in(wording: &str) -> Vec<&str> {
+    if let Some((name, after)) = wording.split_once(" came straight after ") {
+        return vec![name, after];
+    }
+    let endings = [
+        " ran",
+        " failed",
+        " was denied",
+        " was ruled out",
+        " was chosen",
+        " was called",
+    ];
+    let names = endings.into_iter();
+    names
+        .filter_map(|ending| wording.strip_suffix(ending))
+        .collect()
+}
+
 pub struct Conduct {
     pub versions: Vec<Version>,
     /// A hash that the runs of one conversation share.

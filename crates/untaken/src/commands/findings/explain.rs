@@ -5,14 +5,15 @@ use std::io::{self, Write};
 use untaken_explain::{Endpoint, shell_command};
 use untaken_providers::Api;
 use untaken_reports::explanation::{
-    ASSOCIATION_CAVEAT, ExplainedFactor, Explanation, FactorRate, FactorTest, TestPlayer,
+    ASSOCIATION_CAVEAT, ExplainedFactor, Explanation, ExplanationConclusion, FactorRate,
+    FactorTest, TestPlayer,
 };
 use untaken_service::{EndpointConfig, ExplainRuns};
 use untaken_wording::explanation::{describe_comparison, format_percent, format_points};
 use untaken_wording::{format_number, join, pluralize, shell_quote};
 
 use super::Findings;
-use crate::error::Result;
+use crate::error::{CliError, Result};
 use crate::selection::check_selector;
 use crate::terminal::{BOLD, DIM, escape_controls, print_json, print_note, stdout};
 
@@ -56,11 +57,16 @@ impl Findings {
             for limit in &explanation.limits {
                 print_note(limit);
             }
-            return Ok(print_json(&explanation.factors)?);
+            print_json(&explanation.factors)?;
+        } else {
+            let mut out = stdout();
+            write_explanation(&explanation, &mut out)?;
+            out.flush()?;
         }
-        let mut out = stdout();
-        write_explanation(&explanation, &mut out)?;
-        Ok(out.flush()?)
+        if explanation.conclusion == ExplanationConclusion::NoneSelected {
+            return Err(CliError::Inconclusive);
+        }
+        Ok(())
     }
 }
 

@@ -90,7 +90,9 @@ fn the_stale_document_comes_first_and_the_printed_command_confirms_it() {
         .prints(0, "association, not cause")
         .prints(0, "MODEL_URL stands for");
     explain("score<0.5").prints(0, "6.7% (2 of 30 runs)");
-    explain("labels=rude").prints(0, "picks no finished run");
+    explain("labels=wrnog")
+        .prints(3, "picks no finished run")
+        .prints(3, "Did you mean `labels=wrong`?");
     explain("workflow=*").prints(0, "no other run");
     explain("action=escalate,run_id=*3").prints(0, "beyond noise");
     explain("score<low").fails(2, "with a number");
