@@ -129,5 +129,6 @@ fn has_literal(expression: &Expression, name: &str) -> bool {
 
 /// `text` may be a route, or a pattern for one.
 fn has_word(text: &str, word: &str) -> bool {
-    text.split([' ', '*', '{', '}', ',']).any(|part| part == word)
+    text.split([' ', '*', '{', '}', ','])
+        .any(|part| part == word)
 }

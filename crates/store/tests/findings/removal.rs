@@ -127,7 +127,13 @@ fn a_rebuilt_segment_has_the_same_findings() {
     for segment in shop.folder.path().join("hot").read_dir().unwrap() {
         std::fs::write(segment.unwrap().path().join("actions.parquet"), "damaged").unwrap();
     }
-    let report = repair(&shop.store, RepairMode::Apply, &shop.requester(), &Default::default()).unwrap();
+    let report = repair(
+        &shop.store,
+        RepairMode::Apply,
+        &shop.requester(),
+        &Default::default(),
+    )
+    .unwrap();
     shop.update();
     assert_eq!(report.rebuilt, 401);
     assert_eq!(shop.findings(), before);
