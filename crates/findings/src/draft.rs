@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use untaken_gate::{Gate, ParseError, Rule, Verdict};
 use untaken_model::{Completeness, Run, RunId};
 
-pub use self::bad_run::draft_rule_against;
+pub use self::bad_run::{draft_rule_against, shows_what_was_bad};
 pub use self::by_kind::draft_rule;
 
 /// A gate rule for the user to review.

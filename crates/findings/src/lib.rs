@@ -23,7 +23,10 @@ mod writes;
 
 pub use day::{Day, began_at};
 pub use definition::defining_names;
-pub use draft::{DraftedCase, GateDraft, RuleDraft, SkippedRun, draft_rule, draft_rule_against};
+pub use draft::{
+    DraftedCase, GateDraft, RuleDraft, SkippedRun, draft_rule, draft_rule_against,
+    shows_what_was_bad,
+};
 pub use finding::{Finding, FindingId, FindingRun, FindingState, Rank, Trend};
 pub use rank::{is_finding, list_order, more_serious_effect, rank};
 pub use rules::{can_have_signals, signals_of};

@@ -50,6 +50,16 @@ pub fn draft_rule_against(run: &Run, telling_writes: &[String]) -> RuleDraft {
     )
 }
 
+/// False if the run neither failed nor committed to anything, and no step of it has been marked. What
+/// went wrong may then be in an earlier turn, since people often label a conversation's last.
+pub fn shows_what_was_bad(run: &Run, telling_writes: &[String]) -> bool {
+    run.overview.status == Status::Failed
+        || run.overview.commitment_span_id.is_some()
+        || step_labelled_wrong(run).is_some()
+        || call_called_bad_by_experiment(run).is_some()
+        || first_telling_write(run, telling_writes).is_some()
+}
+
 fn forbid(run: &Run, action: &Action, reason: &str) -> RuleDraft {
     let tool = &action.name;
     let earlier_calls = calls_that_ran(run)

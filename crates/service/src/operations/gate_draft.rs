@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use untaken_assembly::fixture::{Fixture, FixtureTurn};
 use untaken_findings::{
     DraftedCase, Finding, FindingId, GateDraft, RuleDraft, SignalKind, SkippedRun, draft_rule,
-    draft_rule_against,
+    draft_rule_against, shows_what_was_bad,
 };
 use untaken_gate::Verdict;
-use untaken_model::{Overview, Run, RunId};
+use untaken_model::{Overview, Run, RunId, Status};
 use untaken_reports::explanation::Explanation;
 use untaken_reports::{ListedRun, RunFilter};
 use untaken_store::{OpenMode, Scope};
@@ -27,6 +27,8 @@ const MAX_CASES: usize = 5;
 const MAX_TRIED_RUNS: u32 = 20;
 /// How many of a workflow's latest runs show what is usual for it.
 const RECENT_RUNS: u32 = 200;
+/// How many of a session's earlier turns are searched for the one that went wrong.
+const MAX_EARLIER_TURNS: u32 = 50;
 
 /// Makes up to five regression cases, each with a drafted rule. Nothing is saved.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -159,6 +161,15 @@ async fn add_cases(
         if draft.cases.len() == MAX_CASES {
             break;
         }
+        let mut earlier_turn = None;
+        if draft.general_rule.is_none() && !shows_what_was_bad(run, &telling_writes) {
+            earlier_turn = earlier_turn_at_fault(service, run, &telling_writes).await?;
+        }
+        let run = earlier_turn.as_ref().unwrap_or(run);
+        if draft.cases.iter().any(|case| case.run_id == run.run_id) {
+            continue;
+        }
+
         let rule = match &draft.general_rule {
             Some(rule) => rule.clone(),
             None => draft_rule_against(run, &telling_writes),
@@ -175,6 +186,31 @@ async fn add_cases(
         }
     }
     Ok(())
+}
+
+/// The latest turn before `run` in its session that shows what was bad.
+async fn earlier_turn_at_fault(
+    service: &Service,
+    run: &Run,
+    telling_writes: &[String],
+) -> Result<Option<Run>, Failure> {
+    let (Some(session), Some(started_at)) = (&run.overview.session, run.overview.started_at) else {
+        return Ok(None);
+    };
+    let filter = RunFilter {
+        session: Some(session.to_string()),
+        until: Some(started_at),
+        limit: Some(MAX_EARLIER_TURNS),
+        ..RunFilter::default()
+    };
+    let latest_first = service.without_names().execute(ListRuns(filter)).await?;
+    let run_ids = latest_first.iter().map(|turn| turn.run_id).collect();
+    let turns = read_runs(service, run_ids).await?;
+    // A turn that failed before the labelled one went on was recovered from.
+    let is_at_fault = |turn: &Run| {
+        turn.overview.status != Status::Failed && shows_what_was_bad(turn, telling_writes)
+    };
+    Ok(turns.into_iter().find(is_at_fault))
 }
 
 /// The case has the run alone, unless its rule is broken only with the session's other turns.

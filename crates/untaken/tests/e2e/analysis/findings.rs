@@ -189,6 +189,25 @@ fn a_selector_gets_a_rule_against_each_run_that_it_picks() {
 }
 
 #[test]
+fn a_label_on_a_later_turn_gets_a_case_of_the_turn_that_committed() {
+    let turn = |start: u64| {
+        let session = json!({ "gen_ai.conversation.id": "chat-7" });
+        agent().with(session).during(start, start + 100)
+    };
+    let receipt = tool(30, "receipt", json!({}), json!({ "pages": 1 }));
+    let folder = Folder::new();
+    folder.import(&[
+        refund(2).in_run(1),
+        turn(10).in_run(1),
+        receipt.in_run(2),
+        turn(290).in_run(2),
+    ]);
+    folder.run(&["note", &run_id(2), "--label", "wrong"]).ok();
+
+    make_gate(&folder, "labels=wrong").prints(0, "never = \"issue_refund\"");
+}
+
+#[test]
 fn expired_payloads_leave_the_rule_and_say_why_there_is_no_case() {
     let (folder, id) = folder_with_finding();
     folder.maintain("[retention]\npayloads = '0s'");
