@@ -1,7 +1,8 @@
 //! Measures the real binary on large stores, which an agent on the Rust SDK fills through a server.
+//!
+//! The argument `findings` measures those, on a million runs or on as many as the next argument says.
 #![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
-mod explain;
 mod findings;
 mod sampling;
 mod store;
@@ -24,11 +25,12 @@ fn main() {
         .payloads(Payloads::Always)
         .init();
 
-    whole_store_commands::report(&Store::new(free_address));
-    println!();
-    sampling::report(&Store::new(free_address));
-    println!();
-    findings::report(&Store::new(free_address));
-    println!();
-    explain::report(&Store::new(free_address));
+    if std::env::args().any(|argument| argument == "findings") {
+        let runs = std::env::args().find_map(|argument| argument.parse().ok());
+        findings::report(&Store::new(free_address), runs.unwrap_or(1_000_000));
+    } else {
+        whole_store_commands::report(&Store::new(free_address));
+        println!();
+        sampling::report(&Store::new(free_address));
+    }
 }
