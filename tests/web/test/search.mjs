@@ -78,6 +78,7 @@ pageTest("a message stays text in a snippet and as first words", server, async (
 
 pageTest("first words load for the rows in view, in batches, and move nothing", server, async (page) => {
   await page.goto(server.link);
+  await page.goto("/runs");
   await page.locator(".first-words bdi").first().waitFor();
   let release;
   const released = new Promise((resolve) => (release = resolve));

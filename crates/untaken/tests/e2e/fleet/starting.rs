@@ -125,7 +125,7 @@ fn check_newer_format(fleet: &Fleet, node: &Folder) {
 
     node.another_node()
         .run(&SERVE)
-        .fails(2, "has format version 99, and this release reads up to 1");
+        .fails(2, "has format version 99, and this release reads up to 2");
     running
         .post("/v1/traces", &[JSON], request(&calls(1, &["look"])))
         .says(503, "use a newer untaken");
