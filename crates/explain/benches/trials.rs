@@ -1,5 +1,6 @@
 //! Measures how often the search finds a planted cause, and how often it reports one where there is
 //! none. Two numbers on the command line set the trials for each row, and the most runs in a trial.
+//! A phrase after `--rows` picks the rows whose names have it.
 #![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../tests/cases/runs.rs"]
@@ -15,9 +16,16 @@ fn main() {
     let mut numbers = std::env::args().filter_map(|argument| argument.parse().ok());
     let trials = numbers.next().unwrap_or(DEFAULT_TRIALS);
     let max_runs = numbers.next().unwrap_or(usize::MAX);
+    let phrase = std::env::args()
+        .skip_while(|argument| argument != "--rows")
+        .nth(1)
+        .unwrap_or_default();
     let report = |heading: &str, rows: Vec<(&str, Trial)>| {
         println!("| Trial | Runs | {heading} |\n|---|---|---|");
         for (name, trial) in rows {
+            if !name.contains(&phrase) {
+                continue;
+            }
             let runs = trial.runs.min(max_runs);
             let reports = Trial { runs, ..trial }.count_reports(trials as u64);
             println!("| {name} | {runs} | {reports} of {trials} |");
