@@ -91,7 +91,10 @@ impl Webhook {
 
     /// True if messages are not signed, and the receiver is not Slack, which checks no signature.
     pub fn lacks_useful_secret(&self) -> bool {
-        let is_slack = self.url.host().is_some_and(|host| SLACK_HOSTS.contains(&host));
+        let is_slack = self
+            .url
+            .host()
+            .is_some_and(|host| SLACK_HOSTS.contains(&host));
         self.signing_key.is_none() && !is_slack
     }
 
