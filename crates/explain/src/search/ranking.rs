@@ -89,6 +89,9 @@ impl<'a> Search<'a> {
                 self.fold(contender, &mut lines, needed);
             }
         }
+        // "In this turn or an earlier one" may follow length where "in this turn" does not.
+        proxies_of_length
+            .retain(|proxy| !lines.iter().any(|line| line.lead.shares_a_fact_with(proxy)));
         Ranking {
             lines,
             proxies_of_length,
