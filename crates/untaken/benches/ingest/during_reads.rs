@@ -139,5 +139,10 @@ fn run_command(folder: &Path, arguments: &[&str], run_id: &str) -> bool {
         .current_dir(folder)
         .stdout(Stdio::null())
         .status();
-    matches!(status.map(|status| status.code()), Ok(Some(0 | 1)))
+    match status.unwrap().code() {
+        Some(0 | 1) => true,
+        // It has read every run, and a transcript has no retrieval for it to change.
+        Some(3) => arguments[0] == "whatif",
+        _ => false,
+    }
 }
