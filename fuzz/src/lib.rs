@@ -1,6 +1,7 @@
 //! What the fuzz targets share: the steps that the server takes with a batch once it has accepted
 //! it. Whatever the input, these steps must not panic, hang or run out of memory.
 
+use std::convert::Infallible;
 use std::sync::LazyLock;
 
 use untaken_assembly::fixture::{self, Disclosure, Fixture};
@@ -41,7 +42,8 @@ pub fn process_batch(batch: Batch) -> Vec<Run> {
         };
 
         _ = content::conversation(run_id, &bundle, &rules, &KEYS);
-        let fixture = fixture::build(&[(run_id, bundle)], &rules, &KEYS, Disclosure::Disguised);
+        let load = |_turn| Ok::<_, Infallible>(bundle.clone());
+        let Ok(fixture) = fixture::build(&[run_id], load, &rules, &KEYS, Disclosure::Disguised);
         let fixture_json = serde_json::json!(fixture).to_string();
         Fixture::parse(&fixture_json).expect("a fixture that Untaken wrote must parse");
 
