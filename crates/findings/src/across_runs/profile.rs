@@ -10,7 +10,7 @@ use crate::rules::can_have_signals;
 
 pub struct RunProfile {
     pub began_at: Time,
-    /// `None` unless the run has finished, and its record has every step.
+    /// `None` unless the run has finished, and its record has every step and times of its own.
     pub(super) ended_whole_at: Option<Time>,
     pub first_calls: Vec<FirstCall>,
     pub sizes: Sizes,
@@ -41,8 +41,11 @@ impl RunProfile {
             conduct: None,
         };
         if run.has_finished() && Completeness::of(run) == Completeness::Whole {
-            let nanoseconds = run.overview.duration_ms.unwrap_or(0.0) * 1e6;
-            profile.ended_whole_at = Some(Time(began_at.0.saturating_add(nanoseconds as i64)));
+            // The order in which transcripts were imported does not say which of them ran first.
+            if run.overview.started_at.is_some() {
+                let nanoseconds = run.overview.duration_ms.unwrap_or(0.0) * 1e6;
+                profile.ended_whole_at = Some(Time(began_at.0.saturating_add(nanoseconds as i64)));
+            }
             profile.sizes = Sizes::of(run);
             profile.conduct = Conduct::of(run);
         }

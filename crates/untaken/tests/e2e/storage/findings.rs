@@ -83,6 +83,32 @@ fn a_server_lists_the_findings_of_the_runs_that_it_has_just_acknowledged() {
 }
 
 #[test]
+fn the_order_in_which_transcripts_are_imported_makes_no_write_the_first() {
+    let transcript = |number: u64, tool: &str| {
+        let function = json!({ "name": tool, "arguments": json!({ "page": number }).to_string() });
+        let call = json!({ "id": "call_1", "type": "function", "function": function });
+        let messages = json!([
+            { "role": "user", "content": format!("Page {number}, please.") },
+            { "role": "assistant", "tool_calls": [call] },
+            { "role": "tool", "tool_call_id": "call_1", "content": "done" },
+            { "role": "assistant", "content": "Done." },
+        ]);
+        json!({ "messages": messages }).to_string() + "\n"
+    };
+    let reads: String = (1..=120)
+        .map(|number| transcript(number, "get_page"))
+        .collect();
+
+    let folder = Folder::new();
+    for lines in [reads, transcript(121, "delete_page")] {
+        let file = folder.write("runs.jsonl", lines);
+        folder.run(&["import", &file]).ok();
+    }
+    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["121"]);
+    assert_eq!(folder.run(&["findings", "--json"]).json(), json!([]));
+}
+
+#[test]
 fn a_finding_selects_its_runs_and_is_in_a_backup() {
     let folder = Folder::new();
     folder.import(&eventful_runs().concat());
