@@ -106,7 +106,7 @@ require = "!notes.exists(n, n.is_current && n.label == 'wrong')""#;
         .collect();
     let server = folder.import(&spans).serve();
     let rules = folder.write("rules.toml", NO_WRONG_RUN);
-    let documented_rules = folder.write("documented.toml", &blocks("docs/pages.md", "toml")[0]);
+    let documented_rules = folder.write("documented.toml", &blocks("docs/notes.md", "toml")[0]);
     let list_wrong_runs = || folder.run(&["runs", "--label", "wrong", "--json"]).json();
     folder.run(&["gate", &rules]).ok();
 
