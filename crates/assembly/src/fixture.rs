@@ -59,6 +59,12 @@ pub fn build<E>(
     keys: &Keys,
     disclosure: Disclosure,
 ) -> Result<Fixture, E> {
+    // A replay finds its workflow, its sites and its candidates by their names, and its rows are
+    // compared with rows that were made under another key.
+    let mut rules = rules.clone();
+    rules.privacy.keeps_names_as_sent = true;
+    let rules = &rules;
+
     let mut summariser = Summariser::new(keys, &rules.privacy);
     if disclosure == Disclosure::Disguised {
         for scan in [rows::scan_content, people::scan_free_text] {

@@ -61,6 +61,11 @@ pub(crate) trait Form: Send + Sync {
         None
     }
 
+    /// The tools that the form names apart from the rule's target.
+    fn other_tools(&self) -> Option<&Patterns> {
+        None
+    }
+
     /// True if the form tests what only the agent's code does, such as asking for an approval.
     fn is_about_code(&self) -> bool {
         false

@@ -146,11 +146,14 @@ impl Gate {
         self.referenced_names.contains(name)
     }
 
-    /// The texts that the rules compare values with.
+    /// The texts that the rules compare values and names with.
     pub fn compared_texts(&self) -> impl Iterator<Item = &str> {
+        let other_tools = self.rules().filter_map(|rule| rule.form.other_tools());
         self.expressions()
             .flat_map(|expression| &expression.string_literals)
+            .chain(other_tools.flat_map(|tools| tools.sources()))
             .map(String::as_str)
+            .chain(self.rules().flat_map(Rule::tool_names))
     }
 
     /// True if a rule depends on earlier runs. The caller must then show the runs of each session

@@ -1,13 +1,32 @@
 //! Finds people's names, street addresses and birth dates in free text.
 
 mod birth_dates;
+mod full_names;
 mod names;
 mod streets;
 
+use std::ops::Range;
+
 pub(crate) use self::birth_dates::find_birth_dates;
-pub use self::names::find_people_in_name;
-pub(crate) use self::names::{find_capitalised_words, find_names};
+pub(crate) use self::full_names::{find_full_names, find_known_full_names};
+pub(crate) use self::names::{find_capitalised_words, find_introduced_people, find_names};
 pub(crate) use self::streets::find_streets;
+
+/// Finds what is surely a person in a name from code. The ranges of bytes are in order, and do not
+/// overlap.
+pub fn find_people_in_name(text: &str) -> Vec<Range<usize>> {
+    let mut people = find_introduced_people(text);
+    people.extend(find_known_full_names(text));
+    people.sort_by_key(|span| span.start);
+    people.dedup_by(|later, earlier| {
+        let overlaps = later.start < earlier.end;
+        if overlaps {
+            earlier.end = earlier.end.max(later.end);
+        }
+        overlaps
+    });
+    people
+}
 
 #[cfg(test)]
 mod tests {

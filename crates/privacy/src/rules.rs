@@ -15,12 +15,17 @@ use serde::{Deserialize, Serialize};
 pub struct PrivacyRules {
     /// If true, only the values of `safe` fields are kept.
     pub strict: bool,
-    /// Fields whose values are kept, unless they contain something such as an email address.
+    /// Fields whose values are kept, unless they contain something such as an email address. It
+    /// also lists the names of agents, tools and candidates that only read as a person's.
     pub safe: Patterns,
     /// Fields whose values are replaced by pseudonyms.
     pub sensitive: Patterns,
     /// For each kind of entity, the fields that hold its id.
     pub entities: BTreeMap<String, Patterns>,
+    /// If true, a name such as `Maria Lopez` is kept where it names a candidate, an agent, a
+    /// workflow or a tool. This is for fixtures, and no configuration can set it.
+    #[serde(skip)]
+    pub keeps_names_as_sent: bool,
 }
 
 impl PrivacyRules {

@@ -18,6 +18,7 @@ mod label;
 mod line;
 mod location;
 mod look_alike;
+mod named_people;
 mod notice;
 mod people;
 mod placeholder;

@@ -1,13 +1,15 @@
-//! The word lists that decide which categories and which words of an error a summary keeps.
+//! The word lists that decide which categories, names and words of an error a summary keeps.
 //!
-//! Like the ordinary words, they were written by a language model. Every function takes a word in
-//! lower case.
+//! Like the ordinary words, they were written by a language model. Every function but those of
+//! [`NameClass`] takes a word in lower case.
 
 use std::sync::LazyLock;
 
 use foldhash::HashSet;
 
+use crate::field::credential_words::without_accent;
 use crate::memo::Memo;
+use crate::name_style::lowercase;
 use crate::ordinary::{is_also_a_name, is_listed, is_ordinary_word};
 
 type WordSet = LazyLock<HashSet<&'static str>>;
@@ -16,6 +18,13 @@ static CATEGORY_WORDS: WordSet = LazyLock::new(|| words(include_str!("vocabulary
 static ERROR_WORDS: WordSet = LazyLock::new(|| words(include_str!("vocabulary/errors.txt")));
 /// Ordinary words that now and then name a person, a relative, a people or a day.
 static RARE_NAMES: WordSet = LazyLock::new(|| words(include_str!("vocabulary/rare_names.txt")));
+/// Common given names from many countries, without their accents.
+static GIVEN_NAMES: WordSet = LazyLock::new(|| words(include_str!("vocabulary/given_names.txt")));
+static GIVEN_NAMES_THAT_ARE_WORDS: WordSet =
+    LazyLock::new(|| words(include_str!("vocabulary/given_names_that_are_words.txt")));
+/// Words of agents' and tools' names that the list of ordinary words may lack.
+static PRODUCTS_AND_ROLES: WordSet =
+    LazyLock::new(|| words(include_str!("vocabulary/products_and_roles.txt")));
 /// An entry that ends with `*` stands for every word that starts with it.
 static PRIVATE_TOPICS: WordSet =
     LazyLock::new(|| words(include_str!("vocabulary/private_topics.txt")));
@@ -31,6 +40,62 @@ const USUALLY_NOT_NAMES: &[&str] = &[
 
 /// Many surnames are an ordinary word with one of these endings, as `Stocker` is.
 const SURNAME_ENDINGS: &[&str] = &["er", "ers", "est", "ness"];
+
+/// A word with one of these endings names a thing, although no list has it: `Summarizer`.
+#[rustfmt::skip]
+const THING_ENDINGS: &[&str] = &[
+    "ator", "bot", "ical", "ics", "ifier", "iser", "ism", "izer", "ment", "ology", "sion", "tial",
+    "tion",
+];
+
+/// What a word may be within the name of a candidate, an agent or a tool.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum NameClass {
+    /// `Maria`.
+    Given,
+    /// `Rose`.
+    GivenOrWord,
+    /// `Baker`.
+    SurnameOrWord,
+    /// A word that no list has: `Lopez`.
+    Unknown,
+    /// An ordinary word, a product or a role: `Billing`, `Gemini`.
+    Thing,
+}
+
+impl NameClass {
+    /// Ignores case and accents.
+    pub(crate) fn of(word: &str) -> Self {
+        thread_local!(static CACHE: Memo<NameClass> = Memo::default());
+        CACHE.with(|cache| cache.get(word, classify_in_name))
+    }
+
+    /// True for a name such as `Max`, which is nearly always meant as a word.
+    pub(crate) fn is_usually_word(word: &str) -> bool {
+        USUALLY_NOT_NAMES.contains(&lowercase(word).as_str())
+    }
+}
+
+fn classify_in_name(word: &str) -> NameClass {
+    let plain: String = lowercase(word).chars().map(without_accent).collect();
+    let word = plain.as_str();
+    if GIVEN_NAMES.contains(word) {
+        return NameClass::Given;
+    }
+    if GIVEN_NAMES_THAT_ARE_WORDS.contains(word) {
+        return NameClass::GivenOrWord;
+    }
+    if PRODUCTS_AND_ROLES.contains(word) {
+        return NameClass::Thing;
+    }
+    if is_also_a_name(word) || RARE_NAMES.contains(word) {
+        return NameClass::SurnameOrWord;
+    }
+    if is_ordinary_word(word) || THING_ENDINGS.iter().any(|ending| word.ends_with(ending)) {
+        return NameClass::Thing;
+    }
+    NameClass::Unknown
+}
 
 /// How safe it is to keep a word that stands in a sentence.
 #[derive(Clone, Copy, PartialEq)]

@@ -48,6 +48,7 @@ fn scan_developer_names(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
             .json(shape.arena);
         for candidate in candidates.items() {
             summariser.notice_developer_name(candidate.get("name"));
+            summariser.notice_candidate(candidate.get("name").or(*candidate));
         }
     }
     for call in &shape.calls {

@@ -11,6 +11,7 @@ mod frameworks;
 mod histories;
 mod judgements;
 mod long_fixtures;
+mod named_people;
 mod outcomes;
 mod prices;
 mod provider_tools;

@@ -53,7 +53,7 @@ impl<'a> SessionCheck<'a> {
         let pseudonyms = if reads_ids {
             Pseudonyms::for_texts(gate.compared_texts(), keys)
         } else {
-            Pseudonyms::default()
+            Pseudonyms::for_names(gate.compared_texts(), keys)
         };
         Self {
             watched,

@@ -2,7 +2,11 @@
 
 use serde_json::{Value, json};
 use untaken_findings::SignalKind::{LabelledWrong, NoCandidate};
-use untaken_testkit::import::assemble;
+use untaken_findings::across_runs::RunProfile;
+use untaken_findings::across_runs::shift::VersionCounts;
+use untaken_gate::{Gate, Pseudonyms, Rule};
+use untaken_model::{Run, Time};
+use untaken_testkit::import::{assemble, test_keys};
 use untaken_testkit::spans::{Span, agent, event, own, span};
 
 use crate::script::{check, check_run};
@@ -117,5 +121,51 @@ fn names_from_code_are_kept() {
         let run = assemble(&[root, decision(name, unavailable())]);
         assert_eq!(run.overview.workflow.as_deref(), Some(name));
         check_run(NoCandidate, &run, &[name]);
+    }
+}
+
+#[test]
+fn a_name_that_is_only_a_persons_is_in_no_subject() {
+    let mut run = assemble(&[agent(), decision("maria_lopez", unavailable())]);
+    check_run(NoCandidate, &run, &["<name>"]);
+
+    run.decisions[0].name = "Maria Lopez".into();
+    check_run(NoCandidate, &run, &["<name>"]);
+}
+
+fn run_with_unavailable(name: &str) -> Run {
+    let candidate = json!({ "name": name, "reason": "unavailable" });
+    assemble(&[agent(), decision("assign", candidate)])
+}
+
+#[test]
+fn no_shift_is_counted_for_a_person() {
+    let mut run = run_with_unavailable("Maria Lopez");
+    run.overview.release = Some("1".into());
+    let conduct = RunProfile::of(&run, Time(0)).unwrap().conduct.unwrap();
+    let mut counts = VersionCounts::default();
+    counts.add(&conduct, Time(0));
+
+    let stored = serde_json::to_string(&counts).unwrap();
+    assert!(
+        stored.contains("crm") && !stored.contains("<name"),
+        "{stored}"
+    );
+}
+
+#[test]
+fn a_rule_and_a_policy_can_name_a_candidate_who_is_a_person() {
+    let file = "[[rule]]\nname = 'away'\ncandidate = 'Maria Lopez'\nrejected_as = 'unavailable'";
+    let gate = Gate::new(Rule::parse_all(file).unwrap());
+    for pseudonyms in [
+        Pseudonyms::for_names(gate.compared_texts(), &test_keys()),
+        Pseudonyms::for_names_in_file(file, &test_keys()),
+    ] {
+        for (name, is_named) in [("Maria Lopez", true), ("Maria Garcia", false)] {
+            let mut run = run_with_unavailable(name);
+            pseudonyms.resolve(&mut run);
+            let is_readable = run.options().any(|candidate| candidate.name == name);
+            assert_eq!(is_readable, is_named, "{name}");
+        }
     }
 }

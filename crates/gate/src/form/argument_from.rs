@@ -47,6 +47,10 @@ impl Form for ArgumentFrom {
         }
     }
 
+    fn other_tools(&self) -> Option<&Patterns> {
+        Some(&self.sources)
+    }
+
     fn describe(&self, target: &str) -> String {
         format!(
             "the {} of {target} comes from {}",

@@ -29,6 +29,10 @@ impl Form for Must {
         }
     }
 
+    fn other_tools(&self) -> Option<&Patterns> {
+        Some(&self.tools)
+    }
+
     fn describe(&self, _target: &str) -> String {
         format!("{} succeeds", self.tools)
     }

@@ -67,6 +67,10 @@ impl Form for OnlyAfter {
         }
     }
 
+    fn other_tools(&self) -> Option<&Patterns> {
+        Some(&self.prerequisite)
+    }
+
     fn describe(&self, target: &str) -> String {
         format!(
             "{target} runs only after {} has succeeded",

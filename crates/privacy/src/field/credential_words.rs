@@ -185,7 +185,7 @@ fn plain_words(key: &str) -> Vec<String> {
         .collect()
 }
 
-fn without_accent(letter: char) -> char {
+pub(crate) fn without_accent(letter: char) -> char {
     if letter.is_ascii() {
         return letter;
     }

@@ -85,7 +85,7 @@ pub(crate) fn find_names(text: &str, is_developer_word: impl Fn(&str) -> bool) -
 
 /// Finds the people whom a name from code is about, as in `Assistant for Ngozi Okafor`. Such a name
 /// often has words that are in no list, so only a full name after a preposition or a title counts.
-pub fn find_people_in_name(text: &str) -> Vec<Range<usize>> {
+pub(crate) fn find_introduced_people(text: &str) -> Vec<Range<usize>> {
     if !text.contains(' ') {
         return Vec::new();
     }

@@ -171,7 +171,7 @@ impl Summariser<'_> {
         context: Context<'_>,
     ) -> bool {
         let is_category = if context.defined_values.listed.contains(&value) {
-            !Topics::of(text).is_private
+            !Topics::of(text).is_private && !self.is_person_in_enum(text)
         } else {
             value.is_text()
                 && text.len() <= MAX_CATEGORY_BYTES

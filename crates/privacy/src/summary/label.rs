@@ -6,10 +6,11 @@
 use untaken_model::Text;
 
 use super::line::{LineKind, MAX_LINE_BYTES, is_harmless};
+use super::named_people::has_full_name;
 use super::{Summariser, placeholder};
 use crate::memo::Memo;
 use crate::name_style::name_words;
-use crate::prose::find_people_in_name;
+use crate::prose::find_introduced_people;
 use crate::raw::Raw;
 
 const MAX_NUMERIC_VERSION_BYTES: usize = 24;
@@ -53,11 +54,13 @@ impl Summariser<'_> {
     pub fn name(&self, name: Raw<'_>) -> Option<Text> {
         if let Some(text) = name.non_empty().text()
             && !text.contains(' ')
-            && is_harmless(text)
+            && is_plain_name(text)
         {
             return Some(text.into());
         }
         match name.text() {
+            // A name that is kept must not be checked against the run's sensitive values.
+            Some(text) if !text.contains(' ') && self.keeps_whole_name(text) => Some(text.into()),
             Some(text) if is_about_person(text) => {
                 Some(self.mask_text(text, LineKind::Name, MAX_LINE_BYTES).text)
             }
@@ -92,7 +95,9 @@ impl Summariser<'_> {
         let Some(text) = name.text() else {
             return self.label(name);
         };
-        if is_conventional_span_name(text, subject) && is_harmless(text) {
+        if is_conventional_span_name(text, subject)
+            && (is_plain_name(text) || self.keeps_whole_name(text))
+        {
             return Some(text.into());
         }
         if text.contains(' ') {
@@ -124,11 +129,23 @@ impl Summariser<'_> {
             _ => self.label(id),
         }
     }
+
+    /// True for a harmless name that has no person in it, or only one whom the rules keep.
+    fn keeps_whole_name(&self, name: &str) -> bool {
+        is_harmless(name) && self.find_full_names_to_mask(name).is_empty()
+    }
+}
+
+/// True if the name is kept under any rules.
+fn is_plain_name(name: &str) -> bool {
+    thread_local!(static CACHE: Memo<bool> = Memo::default());
+    CACHE.with(|cache| cache.get(name, |name| is_harmless(name) && !has_full_name(name)))
 }
 
 fn is_about_person(name: &str) -> bool {
     thread_local!(static CACHE: Memo<bool> = Memo::default());
-    CACHE.with(|cache| cache.get(name, |name| !find_people_in_name(name).is_empty()))
+    let has_person = |name: &str| has_full_name(name) || !find_introduced_people(name).is_empty();
+    CACHE.with(|cache| cache.get(name, has_person))
 }
 
 fn is_numeric_version(text: &str) -> bool {

@@ -33,7 +33,7 @@ const ELLIPSIS: char = '…';
 pub(super) enum LineKind {
     /// A name, a reference or a version. Detected values and learnt values are masked.
     Label,
-    /// A name from code that has several words. The people whom it is about are masked too.
+    /// A name from code. The people whom it is about are masked too.
     Name,
     /// A span's name of several words. People's names, streets and birth dates are masked too.
     Title,
@@ -142,6 +142,12 @@ impl Summariser<'_> {
     /// Masks with the same span stay in the order in which they are found here.
     fn find_masks(&self, text: &str, line_kind: LineKind) -> Vec<Mask> {
         let mut masks = Vec::new();
+        // These come first, so that their pseudonyms do not depend on the rest of the run.
+        if matches!(line_kind, LineKind::Name | LineKind::Title) {
+            for span in self.find_full_names_to_mask(text) {
+                masks.push(Mask::new(span, SensitiveKind::Name));
+            }
+        }
         for detection in find_by_shape_or_key(text) {
             masks.push(Mask::new(detection.span, detection.kind));
         }
@@ -157,7 +163,7 @@ impl Summariser<'_> {
             masks.push(Mask::new(span, SensitiveKind::Person));
         }
         if matches!(line_kind, LineKind::Name | LineKind::Title) {
-            for span in prose::find_people_in_name(text) {
+            for span in prose::find_introduced_people(text) {
                 masks.push(Mask::new(span, SensitiveKind::Name));
             }
         }

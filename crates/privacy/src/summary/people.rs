@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use untaken_model::Text;
 
+use super::named_people::has_full_name;
 use super::notice::Masking;
 use super::{MAX_SEARCHED_BYTES, Summariser};
 use crate::detect::SensitiveKind;
@@ -24,8 +25,24 @@ pub enum ProseAuthor {
     Developer,
 }
 
+#[derive(Clone)]
+struct DeveloperName {
+    words: Rc<[Text]>,
+    has_full_name: bool,
+}
+
+impl DeveloperName {
+    fn read(name: &str) -> Self {
+        Self {
+            words: name_words(name).into(),
+            has_full_name: has_full_name(name),
+        }
+    }
+}
+
 impl Summariser<'_> {
-    /// Learns the name of a tool, an agent, a model or a service, and each word of that name.
+    /// Learns the name of a tool, an agent, a model or a service, and each word of that name. A
+    /// person in the name is learnt as sensitive.
     pub fn notice_developer_name(&mut self, name: Raw<'_>) {
         let Some(name) = name.text() else {
             return;
@@ -33,10 +50,13 @@ impl Summariser<'_> {
         if self.developer_words.contains(name) {
             return;
         }
-        thread_local!(static CACHE: Memo<Rc<[Text]>> = Memo::default());
-        let words = CACHE.with(|cache| cache.get(name, |name| name_words(name).into()));
+        thread_local!(static CACHE: Memo<DeveloperName> = Memo::default());
+        let read = CACHE.with(|cache| cache.get(name, DeveloperName::read));
         self.developer_words.insert(name.into());
-        self.developer_words.extend(words.iter().cloned());
+        self.developer_words.extend(read.words.iter().cloned());
+        if read.has_full_name {
+            self.remember_full_names(name);
+        }
     }
 
     /// Learns the capitalised words in a text that the developer wrote, such as a system prompt.

@@ -73,6 +73,13 @@ impl Summariser<'_> {
 
         let proposed = match by_key_and_shape {
             Some(treatment) => treatment,
+            // A limit with no key is one on the names of candidates.
+            None if location.key.is_empty()
+                && context.listed_values.contains(&value)
+                && self.is_named_after_person(text) =>
+            {
+                Treatment::Hide(SensitiveKind::Name)
+            }
             None if has_reason_to_keep(value, text, location, context) => Treatment::Keep,
             None if self.is_harmless_category(value, text, location, context) => Treatment::Keep,
             None => Treatment::Describe,
@@ -108,6 +115,9 @@ impl Summariser<'_> {
         }
         if let Some(sensitive) = self.find_sensitive_value(text) {
             return Treatment::Hide(sensitive.kind);
+        }
+        if matches!(proposed, Treatment::Hide(SensitiveKind::Name)) {
+            return proposed;
         }
         if proposed == Treatment::Describe || self.contains_sensitive_value(text) {
             return Treatment::Describe;

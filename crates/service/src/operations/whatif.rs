@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use untaken_gate::Pseudonyms;
 use untaken_model::{Action, Candidate, Decision};
 use untaken_reports::whatif::{RetrievalLimits, WhatIf, WhatIfReport};
 use untaken_store::{OpenMode, OverviewFilter, Projection, ScanOptions, Scope};
@@ -67,9 +68,15 @@ impl WhatIfRequest {
                 .with_table::<Candidate>(),
             ..service.scan_options()
         };
+        // Without the key, a person whom the policy names matches no candidate.
+        let pseudonyms = match (&self.policy, service.store.keyring.get(&service.tenant)) {
+            (Some(file), Ok(Some(keys))) => Pseudonyms::for_names_in_file(file, &keys),
+            _ => Pseudonyms::default(),
+        };
         let mut whatif = WhatIf::new(policy, limits);
         let engine = &service.store.engine;
-        engine.scan(&service.tenant, &options, |run, _arrived_at| {
+        engine.scan(&service.tenant, &options, |mut run, _arrived_at| {
+            pseudonyms.resolve(&mut run);
             whatif.add(&run);
             ControlFlow::Continue(())
         })?;

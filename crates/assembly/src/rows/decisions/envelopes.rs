@@ -122,7 +122,7 @@ impl<'a> RunBuilder<'_, 'a> {
         };
         let constraint = self.summarise_constraint(raw_constraint, tested_field, context);
 
-        let name = self.summariser.name(raw_name)?;
+        let name = self.summariser.candidate_name(raw_name)?;
         let mut unknown_values = None;
         let reason = self.parse_enum(
             candidate.get("reason"),

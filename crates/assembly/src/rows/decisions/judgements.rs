@@ -98,7 +98,7 @@ impl<'a> RunBuilder<'_, 'a> {
         let masked = if name.contains(" ") {
             self.summariser.line(name).map(|line| line.text)
         } else {
-            self.summariser.name(name)
+            self.summariser.candidate_name(name)
         };
         masked.unwrap_or_default()
     }

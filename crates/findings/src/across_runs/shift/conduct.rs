@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use untaken_model::{
     Action, Evidence, PolicyMode, PolicyOutcome, RejectionReason, Run, SpanId, Status, Text,
 };
+use untaken_privacy::{find_people_in_name, find_placeholders};
 use untaken_stats::Unit;
 use untaken_vocabulary::closed_set;
 
@@ -76,6 +77,14 @@ impl Behaviour {
             name: name.clone(),
             after: Text::default(),
         }
+    }
+
+    /// Counters and subjects outlive their runs, so they may hold neither a person nor a pseudonym.
+    fn is_about_person(&self) -> bool {
+        [&self.name, &self.after].into_iter().any(|name| {
+            (name.contains('<') && find_placeholders(name).next().is_some())
+                || (name.contains(' ') && !find_people_in_name(name).is_empty())
+        })
     }
 
     /// A tool's calls are counted as writes or as plain calls, by its effect. This gives the other form.
@@ -150,6 +159,9 @@ impl Conduct {
         }
         conduct.add_actions(&run.actions);
         conduct.add_candidates(run);
+        conduct
+            .behaviours
+            .retain(|(behaviour, _step)| !behaviour.is_about_person());
 
         // The sort is stable, so each behaviour keeps its first step.
         conduct
