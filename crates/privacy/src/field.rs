@@ -60,10 +60,13 @@ impl FieldKind {
 }
 
 fn classify_key_in_any_language(key: &str) -> FieldKind {
-    match credential_words::find_mention(key) {
-        Some(_) => FieldKind::Secret,
-        None => classify_key(key),
+    let kind = classify_key(key);
+    // A token's key has rules of its own, for objects and counts.
+    let is_token = matches!(kind, FieldKind::Token | FieldKind::TokenCount);
+    if !is_token && credential_words::find_mention(key).is_some() {
+        return FieldKind::Secret;
     }
+    kind
 }
 
 /// Applies the rules in order. The first rule that fits decides.

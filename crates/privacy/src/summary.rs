@@ -8,6 +8,7 @@
 
 mod attributes;
 mod category;
+mod credentials;
 mod digest;
 mod disguise;
 mod document_name;
@@ -21,6 +22,7 @@ mod look_alike;
 mod named_people;
 mod notice;
 mod people;
+mod people_in_keys;
 mod placeholder;
 mod session;
 #[cfg(test)]

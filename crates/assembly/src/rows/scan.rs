@@ -105,6 +105,7 @@ fn scan_span(span: &SpanFacts<'_>, summariser: &mut Summariser<'_>) {
     summariser.notice_session(span.session);
     summariser.notice_session(span.thread);
     summariser.notice_attributes(span.unknown_attributes);
+    summariser.notice_credentials(span.failure.text);
     // The content of a tool's span has already been scanned as part of its call.
     if span.role != Role::Tool {
         summariser.notice(span.tool.arguments, NO_TOOL);
@@ -119,6 +120,7 @@ fn scan_sdk_span<'a>(span: &SpanFacts<'a>, shape: &Shape<'a>, summariser: &mut S
     for name in [payload::STATE, payload::PROPOSED] {
         summariser.notice(attributes.get(name).parse_nested_json(shape.arena), NO_TOOL);
     }
+    summariser.notice_credentials(attributes.get(attribute::DECISION_RATIONALE));
     summariser.notice_person(attributes.get(attribute::PRINCIPAL));
     for &reference in as_list(attributes.get(attribute::ENTITY_REFS), shape.arena) {
         summariser.notice_entity_ref(reference);

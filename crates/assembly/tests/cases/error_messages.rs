@@ -64,6 +64,8 @@ fn a_name_is_masked_in_any_case_and_any_script() {
             "no account for MARK BAKER => no account for <id>",
             "grace is not a member => <text> is not a member",
             "will price is not a member => <text> is not a member",
+            "Will is not a member => <text> is not a member",
+            "Will retry later",
             "Will Okafor is not a member => <text> is not a member",
             "no booking for Price => no booking for <text>",
             "cannot pay to Thunder today => cannot pay to <text> today",
@@ -152,6 +154,34 @@ fn a_name_from_elsewhere_in_the_run_is_masked_but_a_word_of_a_product_is_not() {
         failing(3, json!({}), "Plan or gift card not found for order"),
     ]);
     assert_eq!(last_message(&run), "Plan or gift card not found for <text>");
+}
+
+#[test]
+fn a_known_person_is_masked_even_if_the_name_is_an_ordinary_word() {
+    for (record, name) in [
+        (json!({ "customer": "Will Okafor" }), "Will"),
+        (json!({ "assignee": "Max" }), "Max"),
+        (json!({ "owner": "Maria Price" }), "Price"),
+        (json!({ "vorname": "May" }), "May"),
+        (json!({ "first_name": "Rose" }), "Rose"),
+    ] {
+        let run = assemble(&[
+            agent(),
+            tool(2, "look", json!({}), record),
+            failing(3, json!({}), &format!("{name} already paid")),
+        ]);
+        assert_eq!(last_message(&run), "<text> already paid");
+    }
+}
+
+#[test]
+fn the_words_of_a_team_in_a_persons_field_are_kept() {
+    let run = assemble(&[
+        agent(),
+        tool(2, "look", json!({}), json!({ "owner": "Price Team" })),
+        failing(3, json!({}), "Price is too low"),
+    ]);
+    assert_eq!(last_message(&run), "Price is too low");
 }
 
 #[test]

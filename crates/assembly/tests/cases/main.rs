@@ -13,6 +13,7 @@ mod judgements;
 mod long_fixtures;
 mod named_people;
 mod outcomes;
+mod passwords;
 mod prices;
 mod provider_tools;
 mod reported_inputs;

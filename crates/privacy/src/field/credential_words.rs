@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use crate::name_style::name_words;
 
 /// These mean a credential even at the end of a longer word, as in `Benutzerpasswort`.
-const COMPOUNDING: &str = "password,passwort,kennwort,geheimzahl,geheimnummer,zugangscode,\
+const COMPOUNDING: &str = "password,passwd,passwort,kennwort,geheimzahl,geheimnummer,zugangscode,\
     sicherheitscode,api schlüssel,api schluessel,zugangsschlüssel,zugangsschluessel,\
     zugriffsschlüssel,zugriffsschluessel,geheimschlüssel,geheimer schlüssel,privater schlüssel,\
     zugangstoken,zugriffstoken,contraseña,contrasenya,contrasenia,mot de passe,wachtwoord,pincode,\
@@ -25,11 +25,15 @@ const WHOLE_WORDS: &str = "senha,palavra passe,segredo,chave api,chave de api,ch
     code confidentiel,jeton d accès,parola d ordine,segreto,chiave api,chiave segreta,\
     chiave privata,geheimnis,api sleutel,toegangscode,hasło,klucz api,heslo,geslo,şifre,şifresi,\
     şifrem,api anahtarı,kata sandi,kata laluan,mật khẩu,пин,пин код,секрет,секретный ключ,\
-    api ключ,ключ api,ключ доступа,db pass,db pw,user pass,admin pass,smtp pass,root pass";
+    api ключ,ключ api,ключ доступа,db pass,db pw,user pass,admin pass,smtp pass,root pass,\
+    temp pass,login pass,wifi pass,secret key,private key,client secret,\
+    auth token,access token,refresh token,api token,master key,totp,door code,unlock code,\
+    2fa code,factor code";
 
 /// These mean a credential at the end of a key, but have other meanings too.
 const AMBIGUOUS: &str = "clave,chave,clé,clef,chiave,schlüssel,schluessel,sleutel,klucz,anahtar,\
-    jeton,parola,geheim,sekret,ключ,токен,pw,pswd,psw";
+    jeton,parola,geheim,sekret,ключ,токен,pw,pswd,psw,psk,passwords,secrets,creds,passkey,\
+    api keys,app key,hmac key,webhook key,wifi key,recovery codes,backup codes,new pass,old pass";
 
 /// In front of an ambiguous word, these make it a keyword, as in `palabra_clave`.
 const KEYWORD_QUALIFIERS: &[&str] = &[

@@ -21,6 +21,8 @@ const TOKEN_COUNT_LIMIT: f64 = 1e10;
 /// items of a list have the same location as the list.
 #[derive(Clone)]
 pub(super) struct Location<'a> {
+    /// The tool that received or returned the value. It is empty if there is none.
+    pub(super) tool: &'a str,
     /// The key of the innermost field. It is empty at the root.
     pub(super) key: &'a str,
     /// What the field holds, judging by its key and by the fields around it.
@@ -40,7 +42,7 @@ pub(super) struct Location<'a> {
 
 impl<'a> Location<'a> {
     /// The location of the whole value that `tool` received or returned.
-    pub(super) fn root(tool: &str, rules: &PrivacyRules) -> Self {
+    pub(super) fn root(tool: &'a str, rules: &PrivacyRules) -> Self {
         let is_about_person = !tool.is_empty() && field::refers_to_person(tool);
         let path = if rules.needs_field_paths() {
             tool.into()
@@ -48,6 +50,7 @@ impl<'a> Location<'a> {
             Text::default()
         };
         Self {
+            tool,
             key: "",
             field_kind: FieldKind::Plain,
             path,
@@ -79,6 +82,7 @@ impl<'a> Location<'a> {
         let field_kind = self.kind_of_child(key, &path, rules);
         let wraps_person = self.is_about_person && WRAPPER_KEYS.contains(&key);
         Location {
+            tool: self.tool,
             key,
             field_kind,
             path,
@@ -94,10 +98,14 @@ impl<'a> Location<'a> {
         iter::successors(Some(self), |location| location.parent)
     }
 
-    /// The first keys of the map that has this field.
-    pub(super) fn sibling_keys(&self) -> impl Iterator<Item = &'a str> {
+    /// The first fields of the map that has this field.
+    pub(super) fn siblings(&self) -> &'a [(&'a str, Raw<'a>)] {
         let fields = self.parent.map_or(&[][..], |map| map.fields);
-        fields.iter().take(MAX_SIBLINGS).map(|&(key, _)| key)
+        &fields[..fields.len().min(MAX_SIBLINGS)]
+    }
+
+    pub(super) fn sibling_keys(&self) -> impl Iterator<Item = &'a str> {
+        self.siblings().iter().map(|&(key, _)| key)
     }
 
     fn kind_of_child(&self, key: &str, path: &str, rules: &PrivacyRules) -> FieldKind {

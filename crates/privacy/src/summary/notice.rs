@@ -2,6 +2,7 @@
 //! content.
 
 use super::location::Location;
+use super::named_people::has_full_name;
 use super::placeholder::is_summary;
 use super::treatment::{Treatment, treatment_by_key_and_shape};
 use super::{MAX_SEARCHED_BYTES, SensitiveValue, Summariser};
@@ -10,8 +11,9 @@ use crate::detect::{self, SensitiveKind};
 use crate::field::{self, FieldKind};
 use crate::name_style::lowercase;
 use crate::phrases::Phrase;
+use crate::prose;
 use crate::raw::{Node, Raw, is_redaction};
-use crate::vocabulary::WordClass;
+use crate::vocabulary::{NameClass, WordClass};
 use crate::words::{Split, Words};
 
 /// A run can be found by any text argument up to this length.
@@ -23,6 +25,7 @@ const MIN_SENSITIVE_BYTES: usize = 4;
 const MIN_NAME_LENGTH: usize = 2;
 /// A value with more words than this is not really a name, so its words are not masked one by one.
 const MAX_NAME_WORDS: usize = 5;
+const MAX_NAME_BYTES: usize = 64;
 /// The length of a phone number without its country code.
 const LOCAL_PHONE_DIGITS: usize = 10;
 
@@ -62,6 +65,7 @@ impl Summariser<'_> {
     pub fn notice_person(&mut self, value: Raw<'_>) {
         value.non_empty().with_text(|text| {
             self.remember_sensitive(text, SensitiveKind::Person, Masking::WholeValue);
+            self.remember_words_if_name(text);
             self.add_identifier_to_index(text);
         });
     }
@@ -135,7 +139,10 @@ impl Summariser<'_> {
             None if is_unexplained_long_number(text, location) => {
                 self.remember_sensitive(text, SensitiveKind::Person, Masking::WholeValue);
             }
-            _ => self.notice_detected_values(text),
+            _ => {
+                self.notice_detected_values(text);
+                self.notice_credentials(text.into());
+            }
         }
     }
 
@@ -153,6 +160,9 @@ impl Summariser<'_> {
         self.remember_sensitive(text, kind, masking);
         if kind.is_personal() && !text.is_empty() && !field::is_shared_detail(location.key) {
             self.add_identifier_to_index(text);
+            if kind == SensitiveKind::Person {
+                self.remember_words_if_name(text);
+            }
         }
     }
 
@@ -208,6 +218,32 @@ impl Summariser<'_> {
         let digits: String = phone.chars().filter(char::is_ascii_digit).collect();
         let local_start = digits.len().saturating_sub(LOCAL_PHONE_DIGITS);
         self.add_to_index(&digits[local_start..]);
+    }
+
+    /// A field such as `customer` holds an id, a team or a name. If it is `Will Okafor`, then `Will`
+    /// alone is that person too.
+    fn remember_words_if_name(&mut self, text: &str) {
+        let may_be_name = text.starts_with(char::is_uppercase)
+            && text.len() <= MAX_NAME_BYTES
+            && !text.contains(|letter: char| letter.is_ascii_digit() || letter == '@');
+        if !may_be_name {
+            return;
+        }
+        let sensitive = SensitiveValue {
+            kind: SensitiveKind::Name,
+            hash: self.keys.hash(text),
+            is_word_of_thing: false,
+        };
+        if matches!(
+            NameClass::of(text),
+            NameClass::Given | NameClass::GivenOrWord
+        ) {
+            self.remember_each_word(text, sensitive);
+        } else if has_full_name(text) {
+            for span in prose::find_full_names(text) {
+                self.remember_each_word(&text[span], sensitive);
+            }
+        }
     }
 
     /// Gives each word of a name the same pseudonym as the whole name. Initials are left out.

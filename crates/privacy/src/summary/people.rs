@@ -5,8 +5,10 @@ use std::rc::Rc;
 
 use untaken_model::Text;
 
+use super::credentials::find_labelled_codes;
 use super::named_people::has_full_name;
 use super::notice::Masking;
+use super::people_in_keys::find_people_in_keys;
 use super::{MAX_SEARCHED_BYTES, Summariser};
 use crate::detect::SensitiveKind;
 use crate::memo::Memo;
@@ -40,6 +42,23 @@ impl DeveloperName {
     }
 }
 
+struct DeveloperText {
+    words: Vec<Text>,
+    credentials: Vec<Text>,
+}
+
+impl DeveloperText {
+    fn read(text: &str) -> Self {
+        Self {
+            words: distinct_capitalised_words(text),
+            credentials: find_labelled_codes(text)
+                .into_iter()
+                .map(Text::from)
+                .collect(),
+        }
+    }
+}
+
 impl Summariser<'_> {
     /// Learns the name of a tool, an agent, a model or a service, and each word of that name. A
     /// person in the name is learnt as sensitive.
@@ -59,14 +78,18 @@ impl Summariser<'_> {
         }
     }
 
-    /// Learns the capitalised words in a text that the developer wrote, such as a system prompt.
+    /// Learns the capitalised words and the credentials in a text that the developer wrote, such as
+    /// a system prompt.
     pub fn notice_developer_words(&mut self, text: Raw<'_>) {
-        thread_local!(static CACHE: Memo<Rc<[Text]>> = Memo::for_instructions());
+        thread_local!(static CACHE: Memo<Rc<DeveloperText>> = Memo::for_instructions());
         let Some(text) = text.text() else {
             return;
         };
-        let words = CACHE.with(|cache| cache.get(text, distinct_capitalised_words));
-        self.developer_words.extend(words.iter().cloned());
+        let read = CACHE.with(|cache| cache.get(text, |text| DeveloperText::read(text).into()));
+        self.developer_words.extend(read.words.iter().cloned());
+        for credential in &read.credentials {
+            self.remember_sensitive(credential, SensitiveKind::Secret, Masking::WholeValue);
+        }
     }
 
     /// Learns the people in a user's message, and adds its unusual words to the search index.
@@ -85,7 +108,8 @@ impl Summariser<'_> {
     }
 
     /// Learns the people in every text of several words within `value`, so that a fixture disguises
-    /// them wherever they appear. A key of several words is such a text too.
+    /// them wherever they appear. A key of several words is such a text too, and a key of
+    /// one word may be a name.
     pub fn notice_prose(&mut self, value: Raw<'_>, author: ProseAuthor) {
         value.leaves(&mut |_, leaf| self.notice_prose_text(leaf, author));
         self.notice_prose_in_keys(value, author);
@@ -95,6 +119,13 @@ impl Summariser<'_> {
         if let Node::List(items) = value.0 {
             for &item in items {
                 self.notice_prose_in_keys(item, author);
+            }
+        }
+        if author == ProseAuthor::External {
+            for key in find_people_in_keys(value.fields()) {
+                if !self.is_developer_word(key) {
+                    self.remember_sensitive(key, SensitiveKind::Name, Masking::EachWord);
+                }
             }
         }
         for &(key, child) in value.fields() {
@@ -158,11 +189,11 @@ impl Summariser<'_> {
 }
 
 /// The words are in lower case.
-fn distinct_capitalised_words(text: &str) -> Rc<[Text]> {
+fn distinct_capitalised_words(text: &str) -> Vec<Text> {
     let mut words: Vec<Text> = prose::find_capitalised_words(text)
         .map(|span| lowercase(&text[span]))
         .collect();
     words.sort_unstable();
     words.dedup();
-    words.into()
+    words
 }

@@ -545,3 +545,31 @@ fn a_fixture_keeps_the_keys_that_code_reads() {
         assert_eq!(disguised[key], 1, "{disguised}");
     }
 }
+
+#[test]
+fn a_fixture_disguises_a_key_that_is_a_name_of_one_word() {
+    let cases = [
+        r#"{"balances": {"Oyelaran": 3, "Quennell": 4.5}}"#,
+        r#"{"owed": {"priya": {"n": 1}}}"#,
+        r#"{"id": "S-1", "Rose": 2}"#,
+        r#"{"Priya": 1, "Baker": "away", "Total": 1}"#,
+    ];
+    for case in cases {
+        let text = disguised_with_prose(case).to_string().to_lowercase();
+        for word in ["oyelaran", "quennell", "priya", "rose", "baker"] {
+            assert!(!text.contains(word), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_fixture_keeps_the_capitalised_keys_of_a_record() {
+    for case in [
+        r#"{"Betrag":5,"Waehrung":"EUR"}"#,
+        r#"{"Status":"open","Lager":"A"}"#,
+        r#"{"Max":5,"Min":1,"Qty":2}"#,
+    ] {
+        let expected: serde_json::Value = serde_json::from_str(case).unwrap();
+        assert_eq!(disguised_with_prose(case), expected);
+    }
+}

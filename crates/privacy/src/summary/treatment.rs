@@ -1,5 +1,6 @@
 //! Decides whether a text or a number is kept in a summary, or replaced by a placeholder.
 
+use super::credentials::is_credential_by_surroundings;
 use super::location::Location;
 use super::placeholder::{is_sdk_placeholder, is_summary};
 use super::{Context, Summariser};
@@ -175,6 +176,9 @@ pub(super) fn treatment_by_key_and_shape(text: &str, location: &Location<'_>) ->
                 && text.bytes().any(|byte| byte.is_ascii_digit());
             if !may_be_id {
                 return None;
+            }
+            if is_credential_by_surroundings(text, location) {
+                return Some(Treatment::Hide(SensitiveKind::Secret));
             }
             let treatment = treat_possible_id(text, location, KeyHint::Other)?;
             // The key may be a word for a password that no list has.

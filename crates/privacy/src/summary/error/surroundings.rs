@@ -25,6 +25,11 @@ const FIRST_PERSON: &[&str] = &[
 const TITLES: &[&str] = &[
     "mr", "mrs", "miss", "dr", "herr", "frau", "dear", "named", "called",
 ];
+/// These never follow the verbs `will` and `may`, so in front of them those words are names.
+#[rustfmt::skip]
+const VERBS_AFTER_SUBJECT: &[&str] = &[
+    "can", "can't", "cannot", "did", "does", "doesn't", "had", "has", "hasn't", "is", "isn't", "was",
+];
 #[rustfmt::skip]
 const STREET_WORDS: &[&str] = &[
     "avenue", "boulevard", "crescent", "highway", "lane", "parkway", "plaza", "road", "square",
@@ -194,7 +199,9 @@ fn is_in_place_of_name(text: &str, tokens: &[Token<'_>], index: usize) -> bool {
     let is_introduced = previous.is_some_and(|left| {
         left.is_one_of(TITLES) || (introduces_name_or_secret(left.text) && !is_participle)
     });
-    if is_introduced {
+    let is_subject = token.is_one_of(&["will", "may"])
+        && next.is_some_and(|right| right.is_one_of(VERBS_AFTER_SUBJECT));
+    if is_introduced || is_subject {
         return true;
     }
 
