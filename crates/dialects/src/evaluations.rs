@@ -42,6 +42,16 @@ pub fn is_about_a_run(log: &LogRecord) -> bool {
     is_evaluation(log) || log_event_name(log) == payload::EXPERIMENT_EVENT
 }
 
+/// True if some record is an experiment or a note, which may be an event of a span.
+pub fn has_note_or_experiment(records: &Records) -> bool {
+    let mut span_events = records.spans.iter().flat_map(|record| &record.span.events);
+    records
+        .logs
+        .iter()
+        .any(|record| is_about_a_run(&record.log))
+        || span_events.any(|event| event.name == payload::EVALUATION_EVENT)
+}
+
 /// True for an evaluation that has the id of a model's response, and no trace id.
 pub fn names_only_a_response(log: &LogRecord) -> bool {
     log.trace_id.iter().all(|&byte| byte == 0)

@@ -60,8 +60,8 @@ pub use self::coding::{filing, session_file};
 pub use self::dialect::{Dialects, may_mark_interrupt};
 pub use self::documents::{Document, DocumentStep, DocumentStepKind, read_documents};
 pub use self::evaluations::{
-    Evaluation, hash_of_evaluated_response, is_about_a_run, is_evaluation, names_only_a_response,
-    read_evaluations,
+    Evaluation, has_note_or_experiment, hash_of_evaluated_response, is_about_a_run, is_evaluation,
+    names_only_a_response, read_evaluations,
 };
 pub use self::facts::{
     ApprovalAnswer, ContentSide, MessagePart, ModelCall, Permission, PolicyVerdict, ResumeAnswer,

@@ -52,6 +52,10 @@ impl Operation for ListFindingsOfRun {
     async fn run(self, service: &Service) -> Result<Vec<Finding>, Failure> {
         service
             .blocking(move |service| {
+                let engine = &service.store.engine;
+                if engine.may_have_pending_records(&service.tenant, self.run_id)? {
+                    service.wait_for_findings()?;
+                }
                 let findings = &service.store.findings;
                 Ok(findings.of_run(&service.tenant, self.run_id, now())?)
             })

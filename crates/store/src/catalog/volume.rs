@@ -9,6 +9,12 @@ pub(crate) struct Volume {
 }
 
 impl Volume {
+    /// How many times this has the records or the bytes of `unit`, whichever is more.
+    pub(crate) fn ratio_to(self, unit: Self) -> f64 {
+        let by_records = self.records as f64 / unit.records as f64;
+        by_records.max(self.bytes as f64 / unit.bytes as f64)
+    }
+
     pub(crate) fn of(bundle: &Bundle) -> Self {
         Self {
             records: bundle.record_count() as u64,

@@ -135,6 +135,13 @@ impl Engine {
         })
     }
 
+    /// True if some pending records may be this run's.
+    pub fn may_have_pending_records(&self, tenant: &Tenant, run_id: RunId) -> Result<bool> {
+        let wanted = HashSet::from_iter([run_id]);
+        let catalog = &self.storage.catalog;
+        catalog.read(|tx| Ok(!pending_for(tx, tenant, &wanted)?.is_empty()))
+    }
+
     /// The next versions of those of these runs that pending records change, and that are not erased.
     pub(super) fn next_versions(
         &self,

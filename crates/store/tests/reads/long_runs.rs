@@ -1,20 +1,25 @@
 //! A long run that is reopened many times costs in step with its length, and keeps every promise.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use untaken_ingest::otlp::{self, Encoding, Signal};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, Time};
 use untaken_store::{DuplicateCheck, SettleScope};
-use untaken_testkit::spans::{Span, agent, attributes, calls, tool};
+use untaken_testkit::spans::{Span, agent, attributes, calls, event, logs, run_id, tool};
 
 use crate::test_store::{NOW, TestStore};
 
 const RUN: u64 = 1;
 
 fn minutes_later(minutes: i64) -> Time {
-    Time(NOW.0 + minutes * 60_000_000_000)
+    seconds_later(minutes * 60)
+}
+
+fn seconds_later(seconds: i64) -> Time {
+    Time(NOW.0 + seconds * 1_000_000_000)
 }
 
 fn steps(numbers: Range<u64>) -> Vec<Value> {
@@ -57,6 +62,10 @@ impl TestStore {
             "logRecords": Vec::from_iter(seconds.map(event)),
         });
         let body = json!({ "resourceLogs": [{ "scopeLogs": [logs] }] }).to_string();
+        self.append_logs(body);
+    }
+
+    fn append_logs(&self, body: String) {
         let mut batch = Batch::new(Limits::default());
         otlp::decode(Signal::Logs, Encoding::Json, body.into(), &mut batch).unwrap();
         let engine = &self.store.engine;
@@ -126,8 +135,9 @@ fn a_run_reads_the_same_with_deferred_records_as_when_it_is_sent_at_once() {
     store
         .store
         .engine
-        .settle(SettleScope::Due, minutes_later(3))
+        .settle(SettleScope::Due, seconds_later(150))
         .unwrap();
+    assert_eq!(store.pending_records(), 18);
     let deferred = store.long_run();
     assert_eq!(store.scan(&Default::default())[0], deferred);
 
@@ -149,24 +159,88 @@ fn deferred_records_keep_no_other_batch_and_raise_no_alarm() {
     );
 
     let overdue = engine.oldest_pending_arrival(&store.tenant, minutes_later(70));
-    assert_eq!(overdue.unwrap(), Some(minutes_later(62)));
+    assert_eq!(overdue.unwrap(), Some(minutes_later(3)));
 }
 
 #[test]
-fn deferred_records_settle_an_hour_after_the_first_was_deferred() {
+fn deferred_records_wait_a_minute_for_each_thousand_records_of_their_run() {
+    for thousands in [1, 3] {
+        let store = TestStore::new();
+        let stored = thousands as u64 * 1000;
+        store.append(&steps(0..stored));
+        store.settle();
+        store.append(&steps(stored..stored + 1));
+        assert_eq!(store.settle_ready(minutes_later(2)), 0);
+
+        // A later addition does not put the deadline off.
+        store.append(&steps(stored + 1..stored + 2));
+        let deadline = (2 + thousands) * 60;
+        assert_eq!(store.settle_ready(seconds_later(deadline - 1)), 0);
+        assert_eq!(store.settle_ready(seconds_later(deadline + 5)), 1);
+        assert_eq!(store.pending_records(), 0);
+    }
+}
+
+/// Plays a server's rounds of settling while a reader waits, and returns what it then lists.
+fn count_findings_after_waiting(store: &TestStore, now: Time) -> usize {
+    let findings = &store.store.findings;
+    let limit = Duration::from_secs(60);
+    let started = Instant::now();
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| findings.wait_for_server(&store.tenant, now, limit));
+        while !reader.is_finished() {
+            store.settle_ready(now);
+            findings.update(&store.tenant, now, &|| false).unwrap();
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    });
+    assert!(started.elapsed() < limit);
+    findings.list(&store.tenant, now).unwrap().len()
+}
+
+#[test]
+fn a_reader_of_findings_has_small_additions_settle_whether_or_not_they_were_deferred_yet() {
+    for is_deferred in [false, true] {
+        let store = TestStore::with_deferred_steps();
+        let now = seconds_later(130);
+        assert_eq!(count_findings_after_waiting(&store, now), 0);
+
+        let refund = |number| {
+            let order = json!({ "order_id": "ORD-1234" });
+            tool(number, "issue_refund", order, json!("ok")).in_run(RUN)
+        };
+        store.append(&[refund(5000), refund(5001)]);
+        let later = minutes_later(5);
+        if is_deferred {
+            assert_eq!(store.settle_ready(later), 0);
+        }
+        assert_eq!(count_findings_after_waiting(&store, later), 1);
+        assert_eq!(store.pending_records(), 0);
+    }
+}
+
+#[test]
+fn a_note_or_an_experiment_is_never_deferred() {
+    let label = json!({ "gen_ai.evaluation.score.label": "wrong" });
+    for name in ["gen_ai.evaluation.result", "untaken.experiment"] {
+        let store = TestStore::with_deferred_steps();
+        let attributes = attributes(&label);
+        let record = json!({ "traceId": run_id(RUN), "eventName": name, "attributes": attributes });
+        store.append_logs(logs(&[record]));
+        assert_eq!(store.settle_ready(minutes_later(2)), 1, "{name}");
+    }
+
     let store = TestStore::with_deferred_steps();
-    store.append(&steps(1010..1011));
-    assert_eq!(store.settle_ready(minutes_later(30)), 0);
-    assert_eq!(store.settle_ready(minutes_later(61)), 0);
-    assert_eq!(store.settle_ready(minutes_later(63)), 1);
-    assert_eq!(store.pending_records(), 0);
+    let step = steps(1010..1011).remove(0);
+    store.append(&[step.set("events", event("gen_ai.evaluation.result", label))]);
+    assert_eq!(store.settle_ready(minutes_later(2)), 1);
 }
 
 #[test]
 fn deferred_records_settle_when_their_run_ends() {
     let store = TestStore::with_deferred_steps();
     store.append(&[agent().in_run(RUN)]);
-    assert_eq!(store.settle_ready(minutes_later(3)), 1);
+    assert_eq!(store.settle_ready(minutes_later(2)), 1);
     assert_eq!(store.pending_records(), 0);
 }
 
@@ -184,7 +258,7 @@ fn nothing_is_deferred_past_the_time_at_which_its_run_expires() {
     store.append(&steps(0..1000));
     store.settle();
     store.append(&steps(1000..1010));
-    let shortly_before_expiry = minutes_later(14 * 24 * 60 - 30);
+    let shortly_before_expiry = seconds_later(14 * 24 * 3600 - 30);
     assert_eq!(store.settle_ready(shortly_before_expiry), 1);
 }
 
@@ -205,5 +279,5 @@ fn the_latest_prompt_of_a_coding_session_decides_whether_its_records_wait() {
     store.append_events("user_prompt", 2000..2001);
     store.settle();
     store.append_events("api_request", 2001..2003);
-    assert_eq!(store.settle_ready(minutes_later(3)), 1);
+    assert_eq!(store.settle_ready(minutes_later(2)), 1);
 }

@@ -2,17 +2,23 @@
 //!
 //! Settling a run again rewrites all of it, so a long run that is reopened every minute would cost
 //! the square of its length. Its new records therefore stay pending until they are a fixed share of
-//! the run. Each version is then larger than the last by that share, and all of them together cost
-//! a fixed multiple of the final one. Reads see pending records, so they see no difference.
+//! the run, or have waited for a time that is in step with its size. Either way, each version of a
+//! steadily growing run is larger than the last by a share, and all of them together cost a fixed
+//! multiple of the final one.
+//!
+//! Reads of runs see pending records. Findings come from settling, so nothing is deferred that a
+//! reader of findings is waiting for.
 //!
 //! Deferred records move to a batch of their own, so that they do not keep other runs' records on
 //! disk.
 
 use untaken_assembly::split::is_split_off;
+use untaken_codec::{Bundle, Records};
 use untaken_ingest::BatchRun;
 use untaken_model::{RunId, Tenant, Time};
 use untaken_retention::RetentionPeriods;
 
+use super::hurry;
 use crate::catalog::pending::{self, ChunkSummary, PendingRun, UnlistedChunk};
 use crate::catalog::run_index::{self, RunIndexEntry};
 use crate::catalog::{Transaction, Volume};
@@ -30,7 +36,9 @@ const LARGE_RUN: Volume = Volume {
 };
 /// New records settle once they have this share of the stored run's records or bytes, as a divisor.
 const GROWTH_DIVISOR: u64 = 4;
-/// The longest that the ledger, watched rules, forwarding and the cold tier wait for a record.
+/// How long the ledger, the webhook, forwarding and the cold tier wait for a record, for each
+/// [`LARGE_RUN`] that its run holds.
+const DEFERRAL_PER_LARGE_RUN_NS: i64 = 60 * 1_000_000_000;
 const MAX_DEFERRAL_NS: i64 = 3600 * 1_000_000_000;
 /// For the whole store. It is a quarter of the backlog's limit, so these never hold up senders.
 const MAX_DEFERRED: Volume = Volume {
@@ -57,7 +65,11 @@ impl Deferrer<'_> {
             return Ok(runs);
         }
         let catalog = &self.engine.storage.catalog;
-        let reopened = catalog.read(|tx| run_index::known_among(tx, self.tenant, &run_ids))?;
+        let reopened = catalog.read(|tx| {
+            let awaited = hurry::awaited_runs(tx, self.tenant, self.now)?;
+            run_ids.retain(|run_id| !awaited.contains(run_id));
+            run_index::known_among(tx, self.tenant, &run_ids)
+        })?;
 
         let mut to_settle = Vec::with_capacity(runs.len());
         for run in runs {
@@ -71,51 +83,59 @@ impl Deferrer<'_> {
 
     /// Returns false if the run should settle now.
     fn try_to_defer(&self, run: &PendingRun) -> Result<bool> {
-        let latest = Time(self.now.0.saturating_add(MAX_DEFERRAL_NS));
-        let deadline = run.deferred_until().unwrap_or(latest).min(latest);
         let catalog = &self.engine.storage.catalog;
-        let result = match catalog.read(|tx| self.can_wait(tx, run, deadline)) {
-            Ok(true) => self.move_to_own_batch(run, deadline),
-            Ok(false) => return Ok(false),
+        let result = match catalog.read(|tx| self.find_deadline(tx, run)) {
+            Ok(Some(deadline)) => self.move_to_own_batch(run, deadline),
+            Ok(None) => return Ok(false),
             Err(error) => Err(error),
         };
         match result {
-            Ok(()) => Ok(true),
+            Ok(is_deferred) => Ok(is_deferred),
             Err(outage @ Error::Service { .. }) => Err(outage),
             // Settling deals with a damaged file, or with a run that another node has changed.
             Err(_) => Ok(false),
         }
     }
 
-    fn can_wait(&self, tx: &dyn Transaction, run: &PendingRun, deadline: Time) -> Result<bool> {
+    /// Until when the run's pending records can wait, if they can.
+    fn find_deadline(&self, tx: &dyn Transaction, run: &PendingRun) -> Result<Option<Time>> {
         let first = StoredRun::load(tx, self.tenant, run.run_id)?;
-        if deadline <= self.now || first.is_erased() {
-            return Ok(false);
+        if first.is_erased() {
+            return Ok(None);
         }
         // The trace of a coding session has a run for each prompt, and its new records go to the last.
         let Some(growing_id) = first.routes().latest_run(run.run_id) else {
-            return Ok(false);
+            return Ok(None);
         };
         let growing = StoredRun::load(tx, self.tenant, growing_id)?;
         let Some(entry) = growing.entry() else {
-            return Ok(false);
+            return Ok(None);
         };
-        if !growing.can_be_reassembled() || !is_small_addition(run.volume(), entry) {
-            return Ok(false);
+        let stored = Volume {
+            records: entry.records,
+            bytes: entry.location.expanded_bytes,
+        };
+        if !growing.can_be_reassembled() || !is_small_addition(run.volume(), stored) {
+            return Ok(None);
         }
 
+        let latest = Time(self.now.0.saturating_add(longest_deferral_ns(stored)));
+        let deadline = run.deferred_until().unwrap_or(latest).min(latest);
+        if deadline <= self.now {
+            return Ok(None);
+        }
         // Nothing expires while it has pending records.
         let periods = self.engine.settings.retention().retention;
         let mut entries = first.entry().into_iter().chain([entry]);
         if entries.any(|entry| expires_by(entry, &periods, deadline)) {
-            return Ok(false);
+            return Ok(None);
         }
         if self.is_near_limits(tx, run)? {
-            return Ok(false);
+            return Ok(None);
         }
         let mut deferred = pending::deferred_volume(tx)?;
         deferred += run.fresh_chunks().map(|chunk| chunk.summary.volume).sum();
-        Ok(!deferred.reaches(MAX_DEFERRED))
+        Ok((!deferred.reaches(MAX_DEFERRED)).then_some(deadline))
     }
 
     /// On arrival, a trace's pending records count in full towards the limits on one run. They must
@@ -131,15 +151,21 @@ impl Deferrer<'_> {
         Ok(within_limits.is_err())
     }
 
-    /// Replaces the chunks that have not been deferred yet with one that is.
-    fn move_to_own_batch(&self, run: &PendingRun, deadline: Time) -> Result<()> {
+    /// Replaces the chunks that have not been deferred yet with one that is. Returns false, and
+    /// changes nothing, if they hold a note or an experiment.
+    fn move_to_own_batch(&self, run: &PendingRun, deadline: Time) -> Result<bool> {
         let fresh = PendingRun {
             run_id: run.run_id,
             chunks: run.fresh_chunks().cloned().collect(),
         };
         if fresh.chunks.is_empty() {
-            return Ok(());
+            return Ok(true);
         }
+        let records = self.read_records(&fresh)?;
+        if untaken_dialects::has_note_or_experiment(&Records::new(&records)) {
+            return Ok(false);
+        }
+
         let mut summaries = fresh.chunks.iter().map(|chunk| chunk.summary);
         let summary = ChunkSummary {
             volume: fresh.volume(),
@@ -150,7 +176,7 @@ impl Deferrer<'_> {
         let storage = &self.engine.storage;
         let name = random::object_name()?;
         let fence = storage.collector.begin_batch()?;
-        let block = self.write_batch(&name, &fresh)?;
+        let block = self.write_batch(&name, run.run_id, records)?;
         let result = storage.catalog.write(|tx| {
             fence.check(tx)?;
             (self.check_right)(tx)?;
@@ -175,38 +201,44 @@ impl Deferrer<'_> {
             objects.backend.delete(&[objects.batch_path(&name)])?;
         }
         storage.retire_batches(&result?);
-        Ok(())
+        Ok(true)
     }
 
-    fn write_batch(&self, name: &str, run: &PendingRun) -> Result<ByteRange> {
+    fn read_records(&self, run: &PendingRun) -> Result<Bundle> {
         let storage = &self.engine.storage;
-        let objects = &storage.objects;
         let keys = self.engine.keyring.get_or_create(self.tenant)?;
-        let reader = PayloadReader::new(objects, &keys);
+        let reader = PayloadReader::new(&storage.objects, &keys);
         let mut reader = reader.with_recent_batches(&storage.recent_batches);
+        reader.read_pending(&run.chunks)
+    }
+
+    fn write_batch(&self, name: &str, run_id: RunId, bundle: Bundle) -> Result<ByteRange> {
+        let objects = &self.engine.storage.objects;
+        let keys = self.engine.keyring.get_or_create(self.tenant)?;
         let chunk = self.engine.compress(BatchRun {
-            run_id: run.run_id,
-            bundle: reader.read_pending(&run.chunks)?,
+            run_id,
+            bundle,
             has_root: false,
         })?;
 
         let mut object = BlockWriter::create(objects, objects.batch_path(name))?;
-        let block = object.write(&keys.for_object(name), &chunk.block, &run.run_id.0)?;
+        let block = object.write(&keys.for_object(name), &chunk.block, &run_id.0)?;
         object.finish()?;
         Ok(block)
     }
 }
 
-fn is_small_addition(added: Volume, entry: &RunIndexEntry) -> bool {
-    let stored = Volume {
-        records: entry.records,
-        bytes: entry.location.expanded_bytes,
-    };
+fn is_small_addition(added: Volume, stored: Volume) -> bool {
     let enough = Volume {
         records: stored.records / GROWTH_DIVISOR,
         bytes: stored.bytes / GROWTH_DIVISOR,
     };
     stored.reaches(LARGE_RUN) && !added.reaches(enough)
+}
+
+fn longest_deferral_ns(stored: Volume) -> i64 {
+    let by_size = DEFERRAL_PER_LARGE_RUN_NS as f64 * stored.ratio_to(LARGE_RUN);
+    (by_size as i64).min(MAX_DEFERRAL_NS)
 }
 
 fn expires_by(entry: &RunIndexEntry, periods: &RetentionPeriods, time: Time) -> bool {

@@ -1,4 +1,5 @@
-//! Lets a reader have finished runs settle at once, and not when enough of them have gathered.
+//! Lets a reader have finished runs settle at once, and not when enough of them have gathered. Their
+//! deferred records settle too.
 //!
 //! The wish is a setting in the catalog, so that every node of a fleet sees it.
 

@@ -119,15 +119,9 @@ fn count_segments(total: Volume, scope: SettleScope, threads: usize) -> usize {
         SettleScope::OwnShard => SMALLEST_PART_OF_SERVER,
         SettleScope::Ready | SettleScope::Due | SettleScope::All => SMALLEST_PART,
     };
-    let fewest = (ratio(total, FULL_SEGMENT).ceil() as usize).max(1);
-    let most = ratio(total, smallest_part) as usize;
+    let fewest = (total.ratio_to(FULL_SEGMENT).ceil() as usize).max(1);
+    let most = total.ratio_to(smallest_part) as usize;
     fewest.next_multiple_of(threads).min(most).max(fewest)
-}
-
-/// How many times `volume` has the records or the bytes of `unit`, whichever is more.
-fn ratio(volume: Volume, unit: Volume) -> f64 {
-    let by_records = volume.records as f64 / unit.records as f64;
-    by_records.max(volume.bytes as f64 / unit.bytes as f64)
 }
 
 /// A rough measure of the time that the run takes to settle. It is never zero.
