@@ -235,3 +235,32 @@ fn an_empty_selection_names_the_nearest_values() {
         ["No run has `workflow=x`. Its values include `support`."]
     );
 }
+
+#[test]
+fn a_listed_factor_is_not_also_said_to_follow_length() {
+    // Long sessions go wrong more often, and most of them read the document in their first turn.
+    // Only in the last turn does it do harm.
+    let runs = sessions(1000, |run, session, turn| {
+        let is_long = session < 500;
+        let is_misled = session < 30;
+        if turn == 0 && is_long {
+            for _step in 0..4 {
+                call(run, "step_0");
+            }
+        }
+        let reads_first = if is_long {
+            session < 400
+        } else {
+            session >= 950
+        };
+        if (turn == 0 && reads_first) || (turn == 2 && is_misled) {
+            retrieve(run, "faq.md");
+        }
+        let is_unlucky = session % if is_long { 3 } else { 25 } == 0;
+        label_if(run, turn == 2 && (is_misled || is_unlucky));
+    });
+    let explanation = explain("labels=wrong", &runs);
+    assert_eq!(titles(&explanation)[0], "the document faq.md was retrieved");
+    let limits = explanation.limits.concat();
+    assert!(!limits.contains("faq.md"), "{limits}");
+}
