@@ -6,6 +6,7 @@
 mod dedup;
 
 use std::ops::{Range, RangeInclusive};
+use std::sync::LazyLock;
 
 use foldhash::HashSet;
 use prost::Message;
@@ -277,13 +278,18 @@ pub(crate) fn in_segment(tx: &dyn Transaction, segment: &SegmentId) -> Result<Ve
     )
 }
 
+/// `test` is a condition on `run_id`, in a statement whose first parameter is the tenant.
+fn known_runs_sql(test: &str) -> String {
+    let selects = ["receipts", "gone", "erasures"]
+        .map(|table| format!("SELECT run_id FROM {table} WHERE tenant = ?1 AND run_id {test}"));
+    selects.join(" UNION ALL ")
+}
+
 /// True if the run has ever settled or been erased, as far as the catalog remembers.
 pub(crate) fn is_known(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Result<bool> {
-    let sql = "
-        SELECT 1 FROM receipts WHERE tenant = ?1 AND run_id = ?2
-        UNION ALL SELECT 1 FROM gone WHERE tenant = ?1 AND run_id = ?2
-        UNION ALL SELECT 1 FROM erasures WHERE tenant = ?1 AND run_id = ?2";
-    tx.exists(sql, &[tenant, &run_id])
+    // A list is padded to a fixed length, which would cost more than this lookup does.
+    static SQL: LazyLock<String> = LazyLock::new(|| known_runs_sql("= ?2"));
+    tx.exists(&SQL, &[tenant, &run_id])
 }
 
 /// Those of these runs of which [`is_known`] is true.
@@ -292,11 +298,8 @@ pub(crate) fn known_among(
     tenant: &Tenant,
     run_ids: &[RunId],
 ) -> Result<HashSet<RunId>> {
-    let sql = "
-        SELECT run_id FROM receipts WHERE tenant = ?1 AND run_id IN (LIST)
-        UNION ALL SELECT run_id FROM gone WHERE tenant = ?1 AND run_id IN (LIST)
-        UNION ALL SELECT run_id FROM erasures WHERE tenant = ?1 AND run_id IN (LIST)";
-    let known = tx.rows_for_list(sql, tenant, run_ids, |row| row.get::<RunId>("run_id"))?;
+    let sql = known_runs_sql("IN (LIST)");
+    let known = tx.rows_for_list(&sql, tenant, run_ids, |row| row.get::<RunId>("run_id"))?;
     Ok(known.into_iter().collect())
 }
 
