@@ -105,6 +105,18 @@ tests:
           - exp_labels: { rule: lenient, severity: warning }
             exp_annotations: { summary: Over 10% of runs cannot show whether the rule "lenient" held. }
 
+  - name: a rule that misspells a tool
+    interval: 1m
+    input_series:
+      - { series: 'untaken_rule_misspelt_tools{rule="typo"}', values: 1x20 }
+      - { series: 'untaken_rule_misspelt_tools{rule="sound"}', values: 0x20 }
+    alert_rule_test:
+      - alertname: AgentRuleMisspelt
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { rule: typo, severity: warning }
+            exp_annotations: { summary: The rule "typo" seems to misspell a tool. }
+
   - name: failures and denials count where they are both many and a large share
     interval: 1m
     input_series:

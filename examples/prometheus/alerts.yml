@@ -82,6 +82,13 @@ groups:
         annotations:
           summary: Over 10% of runs cannot show whether the rule "{{ $labels.rule }}" held.
 
+      - alert: AgentRuleMisspelt
+        expr: max by (rule) (untaken_rule_misspelt_tools) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The rule "{{ $labels.rule }}" seems to misspell a tool.
+
       - alert: AgentRunsFail
         expr: |
           sum by (workflow) (increase(untaken_runs_total{status="failed"}[30m])) >= 5

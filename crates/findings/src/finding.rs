@@ -99,6 +99,9 @@ pub struct Finding {
     pub state: FindingState,
     /// How many stored runs have the signal.
     pub runs: u64,
+    /// True while some stored runs have yet to be checked for the signal, so `runs` may be too low.
+    #[serde(default)]
+    pub is_partial: bool,
     /// A few of those runs, the latest first.
     pub examples: Vec<RunId>,
     pub workflow: Option<Text>,

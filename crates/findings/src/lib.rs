@@ -5,11 +5,13 @@
 
 pub mod across_runs;
 mod calls;
+mod caveats;
 mod day;
 mod definition;
 mod doubts;
 mod draft;
 mod finding;
+mod news;
 mod rank;
 mod records;
 mod rules;
@@ -21,6 +23,7 @@ mod watch;
 mod wording;
 mod writes;
 
+pub use caveats::{FindingCaveats, MisspeltTool};
 pub use day::{Day, began_at};
 pub use definition::defining_names;
 pub use draft::{
@@ -28,6 +31,7 @@ pub use draft::{
     shows_what_was_bad,
 };
 pub use finding::{Finding, FindingId, FindingRun, FindingState, Rank, Trend};
+pub use news::{FindingNews, WithdrawnFinding};
 pub use rank::{is_finding, list_order, more_serious_effect, rank};
 pub use rules::{can_have_signals, signals_of};
 pub use signal::{Signal, SignalKind, Subject};

@@ -5,13 +5,15 @@
 
 mod checker;
 
+use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-use untaken_gate::{Gate, ParseError, Rule};
+use untaken_gate::{Gate, ParseError, Rule, correct_tool_name};
 use untaken_model::{Run, Text};
 use untaken_privacy::Keys;
 
 pub use self::checker::{CheckOutcome, RuleCheck, RunChecks, SessionCheck};
+use crate::caveats::MisspeltTool;
 
 /// The rules of all the watched files. Any thread can use them.
 #[derive(Default)]
@@ -29,6 +31,7 @@ pub struct WatchedRule {
     /// True if the rule can depend on the earlier turns of a session.
     pub looks_back: bool,
     has_expression: bool,
+    tool_names: BTreeSet<Text>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,6 +75,7 @@ impl WatchedRules {
                     max_rate: rule.max_rate(),
                     looks_back: rule.looks_back(),
                     has_expression: rule.has_expression(),
+                    tool_names: rule.all_tool_names().map(Text::from).collect(),
                 });
             }
             all_rules.extend(rules);
@@ -112,6 +116,22 @@ impl WatchedRules {
 
     pub fn any_looks_back(&self) -> bool {
         self.rules.iter().any(|rule| rule.looks_back)
+    }
+
+    pub fn misspelt_tools(&self, known_tools: &BTreeSet<Text>) -> Vec<MisspeltTool> {
+        let mut misspelt = Vec::new();
+        for rule in &self.rules {
+            for name in &rule.tool_names {
+                if let Some(meant) = correct_tool_name(name, known_tools) {
+                    misspelt.push(MisspeltTool {
+                        rule: rule.name.clone(),
+                        name: name.clone(),
+                        suggestion: meant.clone(),
+                    });
+                }
+            }
+        }
+        misspelt
     }
 
     /// Checks all that can be checked without the run's earlier turns.

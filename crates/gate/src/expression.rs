@@ -12,6 +12,7 @@ mod guards;
 mod lookup;
 mod rewrite;
 mod rows;
+mod run_variables;
 mod scope;
 mod types;
 mod variables;
@@ -23,6 +24,7 @@ use cel::{IdedExpr, ParseErrors};
 
 pub(crate) use self::earlier::EarlierActions;
 use self::lookup::Lookup;
+pub(crate) use self::run_variables::RunPart;
 pub(crate) use self::scope::{EvaluationError, Scope};
 pub(crate) use self::types::StepKind;
 use crate::numbers;
@@ -57,6 +59,11 @@ struct FieldPath {
 }
 
 impl Expression {
+    /// True if it uses a variable that holds this part of the run.
+    pub(crate) fn reads(&self, part: RunPart) -> bool {
+        part.variables().any(|name| self.references(name))
+    }
+
     /// Parses a condition on a step of this kind. An error's underline is a range of `source`.
     pub(crate) fn parse(source: &str, step_kind: StepKind) -> Result<Self, ParseError> {
         if source.len() > MAX_BYTES {

@@ -28,7 +28,7 @@ use untaken_privacy::Patterns;
 use untaken_stats::Estimate;
 
 pub(crate) use self::approved::Approved;
-pub(crate) use self::argument_from::ArgumentFrom;
+pub(crate) use self::argument_from::{ArgumentFrom, USER_SOURCE};
 pub(crate) use self::at_most::AtMost;
 pub(crate) use self::budget::Budget;
 pub(crate) use self::flips::Flips;
@@ -178,6 +178,8 @@ pub(crate) struct JudgeContext<'a> {
     pub(crate) target: Option<&'a Patterns>,
     /// The requests for approval at which the previous run of the session was interrupted.
     pub(crate) open_requests: &'a [OpenApprovalRequest],
+    /// True if that run may be missing, with any such requests.
+    pub(crate) may_lack_previous_turn: bool,
     /// `None` unless a change was tried on the run.
     pub(crate) flips: Option<&'a RunFlips>,
 }

@@ -41,6 +41,8 @@ struct SessionState {
     earlier_actions: EarlierActions,
     /// True if a run of the session is missing, or may lack steps.
     is_incomplete: bool,
+    /// True if a run is missing since the last one that the gate was shown.
+    may_lack_previous_turn: bool,
     lacks_code: bool,
     /// The requests for approval at which the previous run was interrupted.
     open_requests: Vec<OpenApprovalRequest>,
@@ -55,9 +57,15 @@ impl SessionState {
         Self {
             earlier_actions: EarlierActions::new(readers.count()),
             is_incomplete: false,
+            may_lack_previous_turn: false,
             lacks_code: false,
             open_requests: Vec::new(),
         }
+    }
+
+    fn end_turn(&mut self, run: &Run) {
+        self.open_requests = open_approval_requests(run);
+        self.may_lack_previous_turn = false;
     }
 }
 
@@ -106,6 +114,7 @@ impl Gate {
     /// Tells the gate that an earlier turn of the current session is no longer stored.
     pub fn note_missing_turn(&mut self) {
         self.session.is_incomplete = true;
+        self.session.may_lack_previous_turn = true;
     }
 
     /// Tells the gate that each run has been through [`crate::Pseudonyms::resolve`].
@@ -201,7 +210,7 @@ impl Gate {
         ) {
             self.session.is_incomplete = true;
         }
-        self.session.open_requests = open_approval_requests(run);
+        self.session.end_turn(run);
     }
 
     /// Checks one run against all the rules. `source` names the fixture or case that it came from.
@@ -218,6 +227,7 @@ impl Gate {
             index: &index,
             completeness,
             is_session_incomplete: self.session.is_incomplete,
+            may_lack_previous_turn: self.session.may_lack_previous_turn,
             lacks_code: self.session.lacks_code,
             open_requests: &self.session.open_requests,
             has_resolved_pseudonyms: self.has_resolved_pseudonyms,
@@ -235,7 +245,7 @@ impl Gate {
         for checker in &mut self.checkers {
             checker.end_run(&checked_run);
         }
-        self.session.open_requests = open_approval_requests(run);
+        self.session.end_turn(run);
     }
 
     /// Gives each rule its verdict. `case` names the regression case that the rules belong to.

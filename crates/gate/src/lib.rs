@@ -32,3 +32,4 @@ pub use self::report::{
 };
 pub use self::rule::{Rule, RuleTables};
 pub use self::selector::{FindingCondition, NearMisses, Selector, SelectorError, SelectorInputs};
+pub use self::spelling::correct_tool_name;

@@ -7,8 +7,8 @@ use untaken_model::{Action, Aspect, Overview};
 use untaken_privacy::Patterns;
 
 pub use self::table::RuleTables;
-use crate::expression::{Expression, StepKind};
-use crate::form::{ApprovalRequestEffect, Form, FormProperties, MissingSteps};
+use crate::expression::{Expression, RunPart, StepKind};
+use crate::form::{ApprovalRequestEffect, Form, FormProperties, MissingSteps, USER_SOURCE};
 
 /// The variables and `.fields` whose values depend on each aspect of the record. `.args` is not
 /// here, because an expression finds out by itself whether the arguments that it reads are present.
@@ -78,17 +78,6 @@ const NAMES_BY_ASPECT: [(Aspect, &[&str]); 8] = [
             ".cost",
         ],
     ),
-];
-
-/// The variables that list rows from the whole run, including rows after the judged step.
-const NAMES_OF_WHOLE_RUN: &[&str] = &[
-    "actions",
-    "decisions",
-    "candidates",
-    "approvals",
-    "observations",
-    "influences",
-    "commitments",
 ];
 
 /// The variables and `.fields` that list rows from before the judged step.
@@ -173,6 +162,20 @@ impl Rule {
         in_target.chain(in_when).map(String::as_str)
     }
 
+    /// Every name and glob of a tool in the rule, as the user wrote it.
+    pub fn all_tool_names(&self) -> impl Iterator<Item = &str> {
+        let in_form = self
+            .form
+            .other_tools()
+            .into_iter()
+            .flat_map(Patterns::sources)
+            .filter(|name| *name != USER_SOURCE);
+        let require = self.form.expression().into_iter();
+        let in_require = require.flat_map(|require| &require.tool_names);
+        let others = in_form.chain(in_require).map(String::as_str);
+        self.tool_names().chain(others)
+    }
+
     /// What the rule demands, in words.
     pub(crate) fn describe(&self) -> String {
         let target = match &self.target {
@@ -227,7 +230,8 @@ impl Rule {
     /// Which missing steps could excuse a violation, given both the form and the expressions.
     pub(crate) fn violation_excused_by(&self) -> MissingSteps {
         let of_form = self.properties.violation_excused_by;
-        if of_form == MissingSteps::Any || self.references_any(NAMES_OF_WHOLE_RUN) {
+        let reads_whole_run = |expression: &Expression| expression.reads(RunPart::Steps);
+        if of_form == MissingSteps::Any || self.expressions().any(reads_whole_run) {
             MissingSteps::Any
         } else if self.references_any(NAMES_OF_EARLIER_STEPS) {
             MissingSteps::Earlier
@@ -241,9 +245,9 @@ pub(crate) fn reads_only_choice(expression: &Expression) -> bool {
     let columns = Action::TABLE.columns.iter().chain(Overview::TABLE.columns);
     let columns = columns.map(|column| column.name);
     let unknown_columns = columns.filter(|name| !COLUMNS_OF_CHOICE.contains(name));
-    let tables = NAMES_OF_WHOLE_RUN.iter().copied();
-    let mut fields = unknown_columns.chain(tables.clone()).chain(["decision"]);
+    let tables = RunPart::Steps.variables();
+    let mut fields = unknown_columns.chain(tables).chain(["decision"]);
 
     !fields.any(|name| expression.references(&format!(".{name}")))
-        && !tables.into_iter().any(|name| expression.references(name))
+        && !expression.reads(RunPart::Steps)
 }

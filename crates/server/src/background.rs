@@ -28,6 +28,7 @@ const WEBHOOK_INTERVAL: Duration = Duration::from_secs(1);
 const WATCH_PAUSE_FACTOR: u32 = 9;
 const MIN_WATCH_PAUSE: Duration = Duration::from_secs(1);
 const MAX_WATCH_PAUSE: Duration = Duration::from_secs(60);
+const SPELLING_INTERVAL: Duration = Duration::from_secs(30);
 const SETTINGS_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The threads end after `shutdown` is cancelled.
@@ -56,6 +57,8 @@ pub(crate) fn start(
 
     let mut watching = Watching {
         schedule: Schedule::due_now(),
+        spelling: Schedule::due_now(),
+        logged_warnings: Vec::new(),
         shutdown: shutdown.clone(),
     };
     threads.spawn("watch", TICK, move |app| watching.check_if_due(app))?;
@@ -183,11 +186,19 @@ impl Upkeep {
 
 struct Watching {
     schedule: Schedule,
+    spelling: Schedule,
+    logged_warnings: Vec<String>,
     shutdown: CancellationToken,
 }
 
 impl Watching {
     fn check_if_due(&mut self, app: &App) {
+        if self.spelling.is_due() {
+            self.spelling.postpone(SPELLING_INTERVAL);
+            if let Err(failure) = self.warn_of_misspelt_tools(&app.service) {
+                report_failure("watching", &failure, &app.metrics.watch_failures);
+            }
+        }
         if !self.schedule.is_due() {
             return;
         }
@@ -202,6 +213,27 @@ impl Watching {
                 self.schedule.postpone(RETRY_DELAY);
             }
         }
+    }
+
+    /// Logs each once. A misspelling shows only after some run has called the tool that was meant.
+    fn warn_of_misspelt_tools(&mut self, service: &Service) -> Result<(), Failure> {
+        let store = service.store();
+        if store.settings.watch().rules().rules().is_empty() {
+            return Ok(());
+        }
+        let mut warnings = Vec::new();
+        for tenant in store.tenants()? {
+            for tool in store.findings.misspelt_tools(&tenant)? {
+                warnings.push(format!("tenant {tenant}: {}", tool.describe()));
+            }
+        }
+        for warning in &warnings {
+            if !self.logged_warnings.contains(warning) {
+                tracing::warn!("{warning}");
+            }
+        }
+        self.logged_warnings = warnings;
+        Ok(())
     }
 
     /// Returns how long the last step took.

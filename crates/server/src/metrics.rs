@@ -84,6 +84,7 @@ fn render(app: &App, service: &Service) -> Result<String, Failure> {
         is_backlogged: store.engine.is_backlogged(),
     };
     let listed_findings = store.findings.list(tenant, now())?;
+    let caveats = store.findings.caveats(tenant)?;
     let unchecked_turns = store.engine.count_unchecked_turns(tenant)?;
     let notices = if app.has_webhook {
         store.findings.notice_counts(tenant)?
@@ -97,6 +98,7 @@ fn render(app: &App, service: &Service) -> Result<String, Failure> {
         .and_then(|()| health::register_store(&registry, &store_health))
         .and_then(|()| runs::register(&registry, tenant, &totals, &mut run_counts))
         .and_then(|()| findings::register_findings(&registry, &listed_findings))
+        .and_then(|()| findings::register_caveats(&registry, &watch, &caveats))
         .and_then(|()| findings::register_webhook(&registry, notices))
         .and_then(|()| findings::register_watched_rules(&registry, tenant, &watch, unchecked_turns))
         .and_then(|()| registry.add_timings())

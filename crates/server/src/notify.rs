@@ -1,4 +1,4 @@
-//! Sends each new or reopened finding to the webhook.
+//! Sends each new, reopened or withdrawn finding to the webhook.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -48,13 +48,12 @@ impl Notifier {
             return Ok(());
         };
         while !self.shutdown.is_cancelled()
-            && let Some((notice, finding)) = queue.next(now())?
+            && let Some((notice, news)) = queue.next(now())?
         {
             let outcome = self.webhook.send(&Message {
                 tenant: &notice.tenant,
-                finding: &finding,
-                opened_at: notice.noticed_at,
-                is_reopening: notice.is_reopening,
+                news: &news,
+                noticed_at: notice.noticed_at,
             });
             let resume_at = Instant::now() + self.pace.pause_after(&outcome);
             let delivery = delivery_of(&outcome);

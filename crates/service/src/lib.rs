@@ -46,6 +46,7 @@ pub use self::operations::lists::{
     ListWorkflows, PageOfConversations, PageOfOverview, PageOfRuns,
 };
 pub use self::operations::maintain::{Maintain, MaintenanceReport, TenantUpkeep};
+pub use self::operations::missing_turns::MayLackEarlierTurn;
 pub use self::operations::model_sends::NoteModelSend;
 pub use self::operations::notes::{AddNote, AddNotes, InvalidNote, NotesReport, UnmatchedNote};
 pub use self::operations::payloads::{
@@ -54,7 +55,7 @@ pub use self::operations::payloads::{
 pub use self::operations::retention::{
     CountRecords, ListPins, PinRequest, RetentionRequest, Unpin,
 };
-pub use self::operations::run_findings::{CountCheckedRuns, ListFindingsOfRun};
+pub use self::operations::run_findings::{CountCheckedRuns, GetFindingCaveats, ListFindingsOfRun};
 pub use self::operations::runs::{DiffRuns, FindRun, GetRun, GetRunPair, RunComparison};
 pub use self::operations::sample::SampleRuns;
 pub use self::operations::search::{

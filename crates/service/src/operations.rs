@@ -15,6 +15,7 @@ pub(crate) mod gate;
 pub(crate) mod gate_draft;
 pub(crate) mod lists;
 pub(crate) mod maintain;
+pub(crate) mod missing_turns;
 pub(crate) mod model_sends;
 pub(crate) mod notes;
 pub(crate) mod payloads;

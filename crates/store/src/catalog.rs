@@ -19,6 +19,7 @@ pub(crate) mod leases;
 pub(crate) mod ledger;
 pub(crate) mod ledger_pages;
 pub(crate) mod listing;
+pub(crate) mod missing_turns;
 pub(crate) mod notices;
 pub(crate) mod pending;
 pub(crate) mod pins;

@@ -1,6 +1,7 @@
 //! Findings, as the store's users see them. Only runs that have settled are in them.
 
 mod backlog;
+mod caveats;
 mod freshness;
 mod listing;
 mod notices;

@@ -12,3 +12,9 @@ pub(crate) fn session_key(run: &Run, keys: Option<&Keys>) -> Option<Text> {
         _ => Some(id.into()),
     }
 }
+
+/// A short keyed hash of the run's session.
+pub(crate) fn session_tag(run: &Run, keys: &Keys) -> Option<u32> {
+    let session = session_key(run, Some(keys))?;
+    Some(keys.hash(&session) as u32)
+}

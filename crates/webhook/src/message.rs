@@ -1,99 +1,107 @@
-//! The message that says that a finding has opened.
+//! The message that says that a finding has opened, or is withdrawn.
 //!
 //! A title holds the names of tools and workflows, which anyone who sends telemetry can choose. So it
 //! appears only where Slack parses no markup.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use untaken_findings::Finding;
+use untaken_findings::{Finding, FindingNews};
 use untaken_model::{ClosedSet, Tenant, Time};
 
 /// Slack refuses a text of over 3,000 characters, and escaping can make one character five.
 const MAX_TITLE_CHARS: usize = 500;
+const REASON_FOR_WITHDRAWAL: &str = "Its runs were checked again, after late telemetry or a change \
+                                     of rules, and none of them shows it now.";
 const ZERO_WIDTH_SPACE: char = '\u{200B}';
 
 pub struct Message<'a> {
     pub tenant: &'a Tenant,
-    pub finding: &'a Finding,
-    /// When the finding opened, or opened again.
-    pub opened_at: Time,
-    pub is_reopening: bool,
+    pub news: &'a FindingNews,
+    /// When the finding opened, opened again, or was withdrawn.
+    pub noticed_at: Time,
 }
 
 impl Message<'_> {
-    /// The same for every attempt to send this opening, from any node.
+    /// The same for every attempt to send this message, from any node.
     pub fn id(&self) -> String {
-        format!("msg_{}_{}", self.finding.id, self.opened_at.0)
+        let id = format!("msg_{}_{}", self.news.finding_id(), self.noticed_at.0);
+        match self.news {
+            FindingNews::Opened(_) | FindingNews::Reopened(_) => id,
+            FindingNews::Withdrawn(_) => id + "_withdrawn",
+        }
     }
 
     /// Slack reads `text` and `blocks`. The Standard Webhooks specification recommends the last three fields.
     pub fn body(&self, pages_url: Option<&str>) -> Value {
-        let title = one_line(&self.finding.title);
+        let title = one_line(self.news.title());
         let headline = format!("{}: {title}", self.event_in_words());
-        let link = pages_url.map(|pages_url| self.link(pages_url));
-        let event = if self.is_reopening {
-            "finding.reopened"
-        } else {
-            "finding.opened"
-        };
+        let mut data;
+        let blocks;
+        match self.news {
+            FindingNews::Opened(finding) | FindingNews::Reopened(finding) => {
+                let link = pages_url.map(|pages_url| self.link(pages_url));
+                data = json!(finding);
+                data["url"] = json!(link);
+                let context = self.context_of_opening(finding, link.as_deref());
+                blocks = to_blocks(&headline, finding.subject.kind.advice(), &context);
+            }
+            FindingNews::Withdrawn(finding) => {
+                data = json!(finding);
+                let facts = self.with_tenant(format!("Finding {}", finding.id));
+                blocks = to_blocks(&headline, REASON_FOR_WITHDRAWAL, &[plain_text(&facts)]);
+            }
+        }
 
-        let mut data = json!(self.finding);
         data["tenant"] = json!(self.tenant);
-        data["url"] = json!(link);
         json!({
             "text": escape(&break_links_and_mentions(&headline)),
             "mrkdwn": false,
             "unfurl_links": false,
             "unfurl_media": false,
-            "blocks": self.blocks(&headline, link.as_deref()),
-            "type": event,
-            "timestamp": Timestamp::from(self.opened_at),
+            "blocks": blocks,
+            "type": self.event_type(),
+            "timestamp": Timestamp::from(self.noticed_at),
             "data": data,
         })
     }
 
-    fn event_in_words(&self) -> &'static str {
-        if self.is_reopening {
-            "Reopened finding"
-        } else {
-            "New finding"
+    fn event_type(&self) -> &'static str {
+        match self.news {
+            FindingNews::Opened(_) => "finding.opened",
+            FindingNews::Reopened(_) => "finding.reopened",
+            FindingNews::Withdrawn(_) => "finding.withdrawn",
         }
     }
 
-    fn blocks(&self, headline: &str, link: Option<&str>) -> Value {
-        let mut context = vec![plain_text(&self.facts())];
-        context.push(match link {
+    fn event_in_words(&self) -> &'static str {
+        match self.news {
+            FindingNews::Opened(_) => "New finding",
+            FindingNews::Reopened(_) => "Reopened finding",
+            FindingNews::Withdrawn(_) => "Withdrawn finding",
+        }
+    }
+
+    fn context_of_opening(&self, finding: &Finding, link: Option<&str>) -> [Value; 2] {
+        let next_step = match link {
             Some(link) => json!({
                 "type": "mrkdwn",
                 "text": format!("<{}|Open the finding>", escape(link)),
                 "verbatim": true,
             }),
             None => plain_text(&self.command()),
-        });
-        json!([
-            { "type": "section", "text": plain_text(headline) },
-            { "type": "section", "text": plain_text(self.finding.subject.kind.advice()) },
-            { "type": "context", "elements": context },
-        ])
+        };
+        [plain_text(&self.with_tenant(facts(finding))), next_step]
     }
 
-    fn facts(&self) -> String {
-        let finding = self.finding;
-        let runs = if finding.runs == 1 { "run" } else { "runs" };
-        let first_seen = Timestamp::from(finding.first_seen).strftime("%Y-%m-%d %H:%M UTC");
-        let mut facts = format!(
-            "Rank {}, {} {runs}, first seen {first_seen}",
-            finding.rank.as_str(),
-            finding.runs
-        );
-        if let Some(tenant) = self.named_tenant() {
-            facts += &format!(", tenant {tenant}");
+    fn with_tenant(&self, facts: String) -> String {
+        match self.named_tenant() {
+            Some(tenant) => format!("{facts}, tenant {tenant}"),
+            None => facts,
         }
-        facts
     }
 
     fn command(&self) -> String {
-        let command = format!("untaken findings {}", self.finding.id);
+        let command = format!("untaken findings {}", self.news.finding_id());
         match self.named_tenant() {
             Some(tenant) => format!("{command} --tenant {tenant}"),
             None => command,
@@ -101,12 +109,31 @@ impl Message<'_> {
     }
 
     fn link(&self, pages_url: &str) -> String {
-        format!("{pages_url}/findings/{}", self.finding.id)
+        format!("{pages_url}/findings/{}", self.news.finding_id())
     }
 
     fn named_tenant(&self) -> Option<&Tenant> {
         (*self.tenant != Tenant::default()).then_some(self.tenant)
     }
+}
+
+fn to_blocks(headline: &str, advice: &str, context: &[Value]) -> Value {
+    json!([
+        { "type": "section", "text": plain_text(headline) },
+        { "type": "section", "text": plain_text(advice) },
+        { "type": "context", "elements": context },
+    ])
+}
+
+fn facts(finding: &Finding) -> String {
+    let bound = if finding.is_partial { "at least " } else { "" };
+    let runs = if finding.runs == 1 { "run" } else { "runs" };
+    let first_seen = Timestamp::from(finding.first_seen).strftime("%Y-%m-%d %H:%M UTC");
+    format!(
+        "Rank {}, {bound}{} {runs}, first seen {first_seen}",
+        finding.rank.as_str(),
+        finding.runs
+    )
 }
 
 fn plain_text(text: &str) -> Value {

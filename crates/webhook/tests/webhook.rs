@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use untaken_findings::Finding;
+use untaken_findings::{Finding, FindingNews, WithdrawnFinding};
 use untaken_model::{Tenant, Time};
 use untaken_testkit::mock_model::{Answer, MockModel};
 use untaken_webhook::{
@@ -26,9 +26,8 @@ fn finding(title: &str) -> Finding {
 fn with_message<T>(title: &str, use_message: impl FnOnce(&Message<'_>) -> T) -> T {
     use_message(&Message {
         tenant: &Tenant::default(),
-        finding: &finding(title),
-        opened_at: Time(7),
-        is_reopening: false,
+        news: &FindingNews::Opened(finding(title)),
+        noticed_at: Time(7),
     })
 }
 
@@ -262,4 +261,29 @@ fn a_wrong_setting_is_refused_without_being_quoted() {
             "{message}"
         );
     }
+}
+
+#[test]
+fn a_withdrawal_names_its_finding_and_has_no_link_to_it() {
+    let Finding { id, subject, .. } = finding("a title");
+    let message = Message {
+        tenant: &Tenant::default(),
+        news: &FindingNews::Withdrawn(WithdrawnFinding::new(id, None, subject)),
+        noticed_at: Time(7),
+    };
+    let body = message.body(Some("https://pages.example"));
+
+    assert_eq!(body["type"], "finding.withdrawn");
+    assert_eq!(body["data"]["id"], "0123456789ab");
+    assert!(
+        body["text"]
+            .as_str()
+            .unwrap()
+            .starts_with("Withdrawn finding: ")
+    );
+    assert!(!body.to_string().contains("pages.example"));
+    assert_ne!(
+        message.id(),
+        with_message("a title", |opening| opening.id())
+    );
 }

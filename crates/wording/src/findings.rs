@@ -11,7 +11,14 @@ pub const CAUTION_ABOUT_FIXTURES: &str = "Sensitive values have been replaced, b
 pub const HINT_ABOUT_STUBS: &str = "A fixed agent may make a call that a recording lacks. The gate \
                                     then stops there, and names the --stub to give.";
 
-pub fn describe_checked_runs(count: u64) -> String {
+pub const COUNT_IS_PARTIAL: &str = "Some stored runs have yet to be checked, so this finding's \
+                                    counts may be too low.";
+
+/// `count` includes the runs that have yet to be read for signals.
+pub fn describe_checked_runs(count: u64, unread_runs: u64) -> String {
+    if unread_runs > 0 {
+        return "Not all runs have been checked yet.".into();
+    }
     let verb = if count == 1 { "was" } else { "were" };
     format!("{} {verb} checked.", pluralize(count, "run"))
 }

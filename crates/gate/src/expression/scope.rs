@@ -16,6 +16,7 @@ use super::earlier::{EarlierActions, MAX_EARLIER_ACTIONS};
 use super::guards::{INTERNAL_PREFIX, NOT_RECORDED};
 use super::rewrite::EARLIER;
 use super::rows::RowConverter;
+use super::run_variables::RUN_VARIABLES;
 use super::variables::Variables;
 use super::{Expression, FieldPath, ReferencedNames};
 
@@ -26,20 +27,6 @@ const MAX_WORK: i64 = 1_000_000;
 const SHOWN_ITEMS_PER_UNIT_OF_WORK: i64 = 8;
 /// How the placeholder begins that marks a made-up value in a fixture.
 const LOOK_ALIKE_PREFIX: &str = "<look-alike";
-
-/// The variables whose values are the same at every step of a run.
-const RUN_VARIABLES: [&str; 10] = [
-    "run",
-    "actions",
-    "decisions",
-    "candidates",
-    "approvals",
-    "observations",
-    "influences",
-    "commitments",
-    "gaps",
-    "notes",
-];
 
 type CelResult = Result<Value, ExecutionError>;
 
@@ -257,7 +244,7 @@ impl<'a> Scope<'a> {
         }
         let position = RUN_VARIABLES
             .iter()
-            .position(|variable| *variable == name)?;
+            .position(|variable| variable.name == name)?;
         let value = self.run_values[position]
             .get_or_init(|| to_variable_value(self.converter.run_variable(name)));
         Some(value.as_ref())

@@ -55,6 +55,10 @@ impl Form for Approved {
             None if may_resume_open_request(action, context) => {
                 Finding::Undetermined(UndeterminedReason::ApprovalAnswerMissing)
             }
+            // The missing turn may have asked for the approval.
+            None if context.may_lack_previous_turn && action.decision_id.is_none() => {
+                Finding::Undetermined(UndeterminedReason::EarlierTurnIncomplete)
+            }
             status => Finding::broken_by("approval_status", json!(status)),
         }
     }

@@ -16,7 +16,7 @@ use crate::spelling::is_typo_of;
 use crate::undetermined::UndeterminedReason;
 
 /// The name in `from` that stands for what the user said.
-const USER_SOURCE: &str = "user";
+pub(crate) const USER_SOURCE: &str = "user";
 
 pub(crate) struct ArgumentFrom {
     /// A path such as `charge_id`. The path `items.sku` means the `sku` of every item.

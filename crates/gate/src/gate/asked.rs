@@ -121,11 +121,12 @@ impl Gate {
     /// Starts a new session that has had these turns.
     pub fn resume_session(&mut self, earlier_turns: &EarlierTurns) {
         self.begin_session();
-        if earlier_turns.may_lack_some {
-            self.note_missing_turn();
-        }
         for turn in &earlier_turns.runs {
             self.note_earlier_turn(turn);
+        }
+        // The missing turn may be the latest.
+        if earlier_turns.may_lack_some {
+            self.note_missing_turn();
         }
     }
 }
@@ -141,6 +142,7 @@ fn to_checked_run<'a>(
         index,
         completeness,
         is_session_incomplete: false,
+        may_lack_previous_turn: false,
         lacks_code: false,
         open_requests: &[],
         has_resolved_pseudonyms: false,

@@ -21,6 +21,8 @@ pub(super) struct CheckedRun<'a> {
     pub(super) completeness: &'a Completeness,
     /// True if this run or an earlier run of its session is missing or may lack steps.
     pub(super) is_session_incomplete: bool,
+    /// True if the run before this one in its session may be missing.
+    pub(super) may_lack_previous_turn: bool,
     /// True if a model alone played the run.
     pub(super) lacks_code: bool,
     /// The requests for approval at which the previous run of the session was interrupted.
@@ -59,7 +61,9 @@ impl CheckedRun<'_> {
             }
             _ => {}
         }
-        if excused_by == MissingSteps::Earlier && self.is_session_incomplete {
+        let reads_earlier_steps =
+            excused_by == MissingSteps::Earlier || rule.references_any(&["earlier"]);
+        if reads_earlier_steps && self.is_session_incomplete {
             return Some(UndeterminedReason::EarlierTurnIncomplete);
         }
 

@@ -6,12 +6,11 @@ use globset::Glob;
 use untaken_model::{Run, Text};
 
 use crate::rule::Rule;
-use crate::spelling::{is_typo_of, nearest_name};
+use crate::spelling::{correct_tool_name, is_typo_of, nearest_name};
 
 const MAX_NAMES: usize = 10_000;
 /// A known name that is more edits than this away from the rule's name is not suggested.
 const MAX_SUGGESTION_EDITS: usize = 3;
-const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
 
 /// The tools that some run called, had as a candidate, or asked an approval for.
 #[derive(Default)]
@@ -45,14 +44,10 @@ impl KnownTools {
     }
 
     /// True if the rule names an unknown tool that is one typo away from a known tool. Such a rule
-    /// must not pass, because a ban on a misspelt tool would always hold. A user who does mean the
-    /// unknown name can write it as a glob.
+    /// must not pass, because a ban on a misspelt tool would always hold.
     pub(super) fn is_misspelt_in(&self, rule: &Rule) -> bool {
-        rule.tool_names().any(|name| {
-            !name.contains(GLOB_CHARACTERS)
-                && !self.names.contains(name)
-                && self.correct_typo(name).is_some()
-        })
+        rule.tool_names()
+            .any(|name| correct_tool_name(name, &self.names).is_some())
     }
 
     fn correct_typo(&self, typed: &str) -> Option<&str> {

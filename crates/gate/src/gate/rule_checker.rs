@@ -178,6 +178,7 @@ impl RuleChecker {
             scope,
             target: self.rule.target.as_ref(),
             open_requests: run.open_requests,
+            may_lack_previous_turn: run.may_lack_previous_turn,
             flips: run.flips,
         };
         self.rule.form.judge(step, &context)

@@ -5,19 +5,7 @@ use untaken_model::table::Row;
 use untaken_model::{Note, Overview};
 
 use super::{Condition, Selector, SelectorKind};
-use crate::expression::Expression;
-
-/// The variables through which an expression reaches a run's steps.
-const STEP_VARIABLES: [&str; 8] = [
-    "actions",
-    "decisions",
-    "candidates",
-    "approvals",
-    "observations",
-    "influences",
-    "commitments",
-    "gaps",
-];
+use crate::expression::{Expression, RunPart};
 
 /// The parts of a run that some selectors read.
 #[derive(Default)]
@@ -46,9 +34,8 @@ impl SelectorInputs {
                     .any(|condition| matches!(condition, Condition::Score(_)));
             }
             SelectorKind::Expression(expression) => {
-                let names = &expression.referenced_names;
-                self.notes |= names.contains("notes");
-                self.steps |= STEP_VARIABLES.iter().any(|name| names.contains(*name));
+                self.notes |= expression.reads(RunPart::Notes);
+                self.steps |= expression.reads(RunPart::Steps) || expression.reads(RunPart::Gaps);
             }
         }
     }

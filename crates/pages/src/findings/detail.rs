@@ -4,6 +4,7 @@ use maud::{Markup, html};
 use untaken_findings::{Day, Finding, FindingState};
 use untaken_model::{Note, Run, SpanId, Time};
 use untaken_reports::ListedRun;
+use untaken_wording::findings::COUNT_IS_PARTIAL;
 use untaken_wording::{LabelledRun, format_number, format_time, pluralize};
 
 use super::marks::{rank_badge, state_badge, trend_badge};
@@ -32,6 +33,9 @@ pub fn finding_page(
     let all_runs = QueryParams::single("finding", &finding.id);
     let body = html! {
         (heading(finding))
+        @if finding.is_partial {
+            p.notice { (COUNT_IS_PARTIAL) }
+        }
         div.pair {
             (rule_card(finding, viewer))
             (daily_chart(finding, &all_runs, now))

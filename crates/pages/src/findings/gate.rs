@@ -60,7 +60,7 @@ fn drafted_rule(draft: &RuleDraft) -> Markup {
 }
 
 /// Shows what stands between backticks as code.
-fn with_code_spans(text: &str) -> Markup {
+pub(super) fn with_code_spans(text: &str) -> Markup {
     html! {
         @for (index, part) in text.split('`').enumerate() {
             @if index % 2 == 1 { code { (part) } } @else { (part) }

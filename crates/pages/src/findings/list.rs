@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
-use untaken_findings::{Finding, FindingState};
+use untaken_findings::{Finding, FindingCaveats, FindingState};
 use untaken_model::ClosedSet;
 use untaken_wording::findings::{LIMIT_OF_SIGNALS, describe_checked_runs};
 use untaken_wording::{format_number, pluralize};
 
 use super::explanation::introduction;
+use super::gate::with_code_spans;
 use super::marks::{rank_badge, sparkline, state_badge, trend_badge};
 use crate::page::Page;
 use crate::table::{Header, scrolling_table};
@@ -24,6 +25,7 @@ pub fn list_page(
     state: FindingState,
     findings: &[Finding],
     checked_runs: u64,
+    caveats: &FindingCaveats,
 ) -> Page {
     let workflow = query.get("workflow");
     let of_workflow: Vec<&Finding> = findings
@@ -33,24 +35,28 @@ pub fn list_page(
     let mut shown = of_workflow.clone();
     shown.retain(|finding| finding.state == state);
 
+    let checked = describe_checked_runs(checked_runs, caveats.unread_runs);
     let body = html! {
         header.title {
             h1 { "Findings" }
             (state_links(query, state, &of_workflow))
             p.facts { "What stated rules have noticed in your runs, the most pressing first. No model reads them." }
         }
+        @for caveat in caveats.describe() {
+            p.notice { (with_code_spans(&caveat)) }
+        }
         (workflow_links(query, findings))
         // The page that waits for the first run looks for this part.
         div data-part {
             @if shown.is_empty() {
-                (empty_card(state, checked_runs))
+                (empty_card(state, &checked))
             } @else {
                 div.card.flush { (findings_table(&shown)) }
                 p.muted #total {
                     @if shown.len() > MAX_ROWS {
                         "These are the first " (MAX_ROWS) " of " (pluralize(shown.len(), "finding")) ". "
                     }
-                    (describe_checked_runs(checked_runs)) " " (LIMIT_OF_SIGNALS)
+                    (checked) " " (LIMIT_OF_SIGNALS)
                 }
             }
         }
@@ -108,11 +114,11 @@ fn workflow_links(query: &QueryParams, findings: &[Finding]) -> Markup {
     }
 }
 
-fn empty_card(state: FindingState, checked_runs: u64) -> Markup {
+fn empty_card(state: FindingState, checked: &str) -> Markup {
     html! {
         section.card #no-findings {
             h2 { "No finding is " (state) }
-            p { (describe_checked_runs(checked_runs)) " " (LIMIT_OF_SIGNALS) }
+            p { (checked) " " (LIMIT_OF_SIGNALS) }
             p {
                 "If you know of bad runs, mark them wrong on their pages, or many at once with "
                 code { "untaken note --file" } ". They then become a finding that can be explained."

@@ -19,7 +19,7 @@ use untaken_reports::overview::OverviewWindow;
 use untaken_service::{
     ConversationOptions, CountRuns, DiffRuns, Failure, FixtureOptions, GetConversation, GetFinding,
     GetFixture, GetOverview, GetPayloads, GetRun, HasConversation, ListConversations, ListRuns,
-    ListWorkflows, Operation, Service,
+    ListWorkflows, MayLackEarlierTurn, Operation, Service,
 };
 
 use super::progress;
@@ -148,6 +148,14 @@ pub(super) async fn has_conversation(
 ) -> ApiResult {
     let Path(id) = path?;
     respond(&service, HasConversation { id }).await
+}
+
+pub(super) async fn may_lack_earlier_turn(
+    Extension(service): Extension<Service>,
+    path: FromPath<RunPrefix>,
+) -> ApiResult {
+    let Path(id) = path?;
+    respond(&service, MayLackEarlierTurn { id }).await
 }
 
 pub(super) async fn get_fixture(

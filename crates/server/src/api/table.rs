@@ -3,7 +3,7 @@
 use axum::routing;
 use schemars::SchemaGenerator;
 use serde_json::{Map, Value};
-use untaken_findings::Finding;
+use untaken_findings::{Finding, FindingCaveats};
 use untaken_model::Run;
 use untaken_reports::overview::{NamedMetrics, OverviewWindow, WorkflowOverview};
 use untaken_reports::{Conversation, ListTotals, ListedRun, RunFilter};
@@ -11,12 +11,12 @@ use untaken_service::{
     AddNote, AddNotes, Backup, CancelExperiment, CohortRequest, ConversationOptions,
     ConversationReading, CountCheckedRuns, CountRuns, DiffRuns, DoctorRequest, DraftGate, Erase,
     ExplainRuns, Export, ExportOtlp, FindingWithRuns, FixtureOptions, GateRequest, GetConversation,
-    GetExchanges, GetExperiment, GetFinding, GetFixture, GetOverview, GetPayloads, GetRun,
-    HasConversation, ImportReport, ListConversations, ListFindings, ListModels, ListPins, ListRuns,
-    ListTokens, ListWorkflows, Maintain, MakeToken, NoteModelSend, Operation, PinRequest,
-    PlanExperiment, Repair, Restore, RetentionRequest, RevokeToken, RotateKey, RunComparison,
-    SampleRuns, SearchEvent, SearchText, SetFindingState, SqlStream, StartExperiment, Statement,
-    Unpin, Verify, WhatIfRequest,
+    GetExchanges, GetExperiment, GetFinding, GetFindingCaveats, GetFixture, GetOverview,
+    GetPayloads, GetRun, HasConversation, ImportReport, ListConversations, ListFindings,
+    ListModels, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken,
+    MayLackEarlierTurn, NoteModelSend, Operation, PinRequest, PlanExperiment, Repair, Restore,
+    RetentionRequest, RevokeToken, RotateKey, RunComparison, SampleRuns, SearchEvent, SearchText,
+    SetFindingState, SqlStream, StartExperiment, Statement, Unpin, Verify, WhatIfRequest,
 };
 use untaken_store::Scope;
 
@@ -52,6 +52,11 @@ fn get_routes() -> Vec<Route> {
             "Count the runs that signals have looked at",
             handlers::execute_query::<CountCheckedRuns>,
         ),
+        Route::get::<GetFindingCaveats, GetFindingCaveats, FindingCaveats, _>(
+            "finding-caveats",
+            "Why the findings may show less than the stored runs hold",
+            handlers::execute_query::<GetFindingCaveats>,
+        ),
         Route::get::<ListRuns, RunFilter, Vec<ListedRun>, _>(
             "runs",
             "List runs, newest first",
@@ -76,6 +81,11 @@ fn get_routes() -> Vec<Route> {
             "runs/{id}/conversation/exists",
             "Whether a run's payloads are kept, and have any content",
             handlers::has_conversation,
+        ),
+        Route::get::<MayLackEarlierTurn, (), bool, _>(
+            "runs/{id}/may-lack-earlier-turn",
+            "Whether a turn before this run may have been sampled out, expired, erased or lost",
+            handlers::may_lack_earlier_turn,
         ),
         Route::get::<GetFixture, FixtureOptions, AnyObject, _>(
             "runs/{id}/fixture",

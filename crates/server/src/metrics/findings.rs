@@ -1,7 +1,7 @@
 //! The series of findings, of the watched rules and of the webhook.
 
 use prometheus::Result;
-use untaken_findings::{CheckOutcome, Finding, FindingState, Rank, SignalKind};
+use untaken_findings::{CheckOutcome, Finding, FindingCaveats, FindingState, Rank, SignalKind};
 use untaken_model::{ClosedSet, Tenant};
 use untaken_store::{NoticeCounts, Watch};
 
@@ -26,6 +26,29 @@ pub(super) fn register_findings(registry: &Registry, findings: &[Finding]) -> Re
         }
     }
     Ok(())
+}
+
+pub(super) fn register_caveats(
+    registry: &Registry,
+    watch: &Watch,
+    caveats: &FindingCaveats,
+) -> Result<()> {
+    let misspelt = registry.gauges(
+        "rule_misspelt_tools",
+        &["rule"],
+        "Names in a watched rule that no run has called, and that are one typo away from a tool's.",
+    )?;
+    for rule in watch.rules().rules() {
+        misspelt.with_label_values(&[rule.name.as_str()]);
+    }
+    for tool in &caveats.misspelt_tools {
+        misspelt.with_label_values(&[tool.rule.as_str()]).inc();
+    }
+    registry.add_gauge(
+        "findings_unread_runs",
+        "Runs of format 1 that have yet to be read for signals.",
+        caveats.unread_runs as i64,
+    )
 }
 
 pub(super) fn register_webhook(registry: &Registry, notices: NoticeCounts) -> Result<()> {

@@ -9,7 +9,8 @@ use untaken_findings::{FindingId, FindingState};
 use untaken_pages::finding_url;
 use untaken_pages::findings::{self as pages, ExampleRun};
 use untaken_service::{
-    CountCheckedRuns, FailureKind, GetFinding, GetRun, ListFindings, SetFindingState, now,
+    CountCheckedRuns, FailureKind, GetFinding, GetFindingCaveats, GetRun, ListFindings,
+    SetFindingState, now,
 };
 
 use super::form::{FormResult, parse_fields};
@@ -34,9 +35,10 @@ pub(super) async fn list(
     let findings = service.execute(ListFindings::default()).await?;
     let workflow = wanted.workflow;
     let checked_runs = service.execute(CountCheckedRuns { workflow }).await?;
+    let caveats = service.execute(GetFindingCaveats {}).await?;
     let state = wanted.state.unwrap_or(FindingState::Open);
     visitor
-        .render(move |_viewer| pages::list_page(&fields, state, &findings, checked_runs))
+        .render(move |_viewer| pages::list_page(&fields, state, &findings, checked_runs, &caveats))
         .await
 }
 

@@ -100,7 +100,7 @@ fn check_sessions(
         if turn.is_first {
             gate.begin_session();
         }
-        if missing_turns.any_before(&run) {
+        if missing_turns.any_before(&run, turn.arrived_at) {
             gate.note_missing_turn();
         }
         matcher.prepare(&mut run);

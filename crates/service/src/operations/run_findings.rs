@@ -1,8 +1,9 @@
-//! What is shown around findings: how many runs were checked, and the findings of one run.
+//! What is shown around findings: how many runs were checked, what they may lack, and the findings
+//! of one run.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use untaken_findings::Finding;
+use untaken_findings::{Finding, FindingCaveats};
 use untaken_model::RunId;
 use untaken_retention::aggregates::Category;
 use untaken_store::{OpenMode, Scope};
@@ -35,6 +36,24 @@ impl Operation for CountCheckedRuns {
             }
         }
         Ok(count.try_into().unwrap_or(0))
+    }
+}
+
+/// Says why the findings may show less than the stored runs hold.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetFindingCaveats {}
+
+impl Operation for GetFindingCaveats {
+    const NAME: &str = "finding_caveats";
+    const SCOPE: Scope = Scope::Read;
+    const OPEN_MODE: OpenMode = OpenMode::Read;
+    type Response = FindingCaveats;
+
+    async fn run(self, service: &Service) -> Result<FindingCaveats, Failure> {
+        service
+            .blocking(|service| Ok(service.store.findings.caveats(&service.tenant)?))
+            .await
     }
 }
 

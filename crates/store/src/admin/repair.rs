@@ -3,7 +3,7 @@
 
 mod hot_segment;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -216,7 +216,9 @@ impl TenantRepair<'_> {
         let mut payloads = PayloadReader::new(&storage.objects, self.keys);
         let mut outbox = Outbox::new(self.requester.at);
         let mut lost_chunks = Vec::new();
+        let mut damaged_runs = BTreeMap::new();
         for run in storage.catalog.read(|tx| pending::runs(tx, self.tenant))? {
+            let arrived_at = run.last_arrival();
             let mut has_lost_chunk = false;
             for chunk in run.chunks {
                 if self.found_damage(payloads.read_pending(std::slice::from_ref(&chunk)))? {
@@ -226,15 +228,28 @@ impl TenantRepair<'_> {
             }
             if has_lost_chunk {
                 self.report.lost_spans += 1;
+                damaged_runs.insert(run.run_id, arrived_at);
                 self.record_loss(&mut outbox, run.run_id, "spans");
             }
         }
         if lost_chunks.is_empty() || self.is_dry_run {
             return Ok(());
         }
-        self.store
-            .engine
-            .abandon_chunks(self.tenant, &lost_chunks, &outbox, self.requester.at)
+        let engine = &self.store.engine;
+        let now = self.requester.at;
+        engine.abandon_chunks(self.tenant, &lost_chunks, &outbox, now)?;
+
+        // A run that still has its session shows later turns its own gap.
+        damaged_runs.retain(|&run_id, _arrived_at| {
+            let run = engine.read_run(self.tenant, run_id).unwrap_or_default();
+            run.overview.thread().is_none()
+        });
+        storage.catalog.write(|tx| {
+            for &arrived_at in damaged_runs.values() {
+                engine.mark_lost_turn(tx, self.tenant, arrived_at, now)?;
+            }
+            Ok(())
+        })
     }
 
     /// A cold segment is never rewritten, so a damaged one is given up whole. From then on, `verify`

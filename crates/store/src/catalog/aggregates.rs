@@ -3,7 +3,7 @@
 //! The aggregates are never deleted, so the number of distinct names in them is capped. A name that
 //! arrives after the cap is reached is counted as `(overflow)`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, Range};
 
 use foldhash::HashSet;
@@ -84,6 +84,12 @@ impl Names {
         self.admitted.insert(name);
         true
     }
+}
+
+/// The actions of all workflows, as far as there was room for their names.
+pub(crate) fn action_names(tx: &dyn Transaction, tenant: &Tenant) -> Result<BTreeSet<Text>> {
+    let names = Names::load(tx, tenant)?.admitted.into_iter();
+    Ok(names.filter_map(|(_workflow, action)| action).collect())
 }
 
 pub(crate) fn apply(tx: &dyn Transaction, tenant: &Tenant, delta: AggregateDelta) -> Result<()> {

@@ -1,11 +1,11 @@
 //! The table `erasures`. It lists each erased run for ever, so that sending the run again does not
 //! bring it back.
 
-use untaken_model::{RunId, Tenant};
+use untaken_model::{RunId, Tenant, Time};
 
 use super::run_index::StoredVersion;
 use super::sql::{Params, Transaction};
-use super::{pins, routes};
+use super::{pins, routes, tombstones};
 use crate::error::Result;
 
 pub(crate) fn contains(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Result<bool> {
@@ -25,7 +25,7 @@ pub(crate) fn count(tx: &dyn Transaction, tenant: &Tenant) -> Result<u64> {
 
 /// Erases what the catalog itself holds of a run. The next retention pass removes the run's rows and
 /// payloads from their segment.
-pub(crate) fn erase(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Result<()> {
+pub(crate) fn erase(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId, now: Time) -> Result<()> {
     let run: Params<'_> = &[tenant, &run_id];
     tx.execute(
         "INSERT INTO erasures VALUES (?, ?) ON CONFLICT DO NOTHING",
@@ -45,6 +45,7 @@ pub(crate) fn erase(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Res
         run,
     )?;
     tx.execute("DELETE FROM forwards WHERE tenant = ? AND run_id = ?", run)?;
+    tombstones::forget_session(tx, tenant, run_id, now)?;
     routes::forget_identity(tx, tenant, run_id)?;
     pins::delete_all_of_run(tx, tenant, run_id)
 }

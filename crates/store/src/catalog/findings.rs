@@ -1,10 +1,10 @@
 //! The tables `findings` and `finding_states`, and the writing of `finding_notices`.
 
-use untaken_findings::{FindingId, FindingState, SignalKind, Subject};
+use untaken_findings::{FindingId, FindingState, SignalKind, Subject, WithdrawnFinding};
 use untaken_model::{ClosedSet, Tenant, Text, Time};
 use untaken_vocabulary::closed_set;
 
-use super::sql::{Row, Transaction};
+use super::sql::{Row, Transaction, to_json};
 use crate::error::Result;
 
 closed_set! {
@@ -12,6 +12,7 @@ closed_set! {
     NoticeReason {
         New = "new",
         Reopened = "reopened",
+        Withdrawn = "withdrawn",
     }
 }
 
@@ -165,7 +166,8 @@ pub(crate) fn save_state(
     id: &FindingId,
     state: StoredState,
 ) -> Result<()> {
-    let sql = "INSERT INTO finding_states VALUES (?, ?, ?, ?, ?) ON CONFLICT (tenant, finding) DO UPDATE
+    let sql = "INSERT INTO finding_states (tenant, finding, state, changed_at, reopened_at)
+               VALUES (?, ?, ?, ?, ?) ON CONFLICT (tenant, finding) DO UPDATE
                SET state = excluded.state, changed_at = excluded.changed_at, reopened_at = excluded.reopened_at";
     tx.execute(
         sql,
@@ -184,7 +186,22 @@ pub(crate) fn delete_state(tx: &dyn Transaction, tenant: &Tenant, id: &FindingId
     tx.execute(sql, &[tenant, id])
 }
 
-pub(crate) fn queue_notice(
+pub(crate) fn is_announced(tx: &dyn Transaction, tenant: &Tenant, id: &FindingId) -> Result<bool> {
+    let sql = "SELECT 1 FROM finding_states WHERE tenant = ? AND finding = ? AND is_announced";
+    tx.exists(sql, &[tenant, id])
+}
+
+pub(crate) fn set_is_announced(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    id: &FindingId,
+    is_announced: bool,
+) -> Result<()> {
+    let sql = "UPDATE finding_states SET is_announced = ? WHERE tenant = ? AND finding = ?";
+    tx.execute(sql, &[&is_announced, tenant, id])
+}
+
+pub(crate) fn queue_opening(
     tx: &dyn Transaction,
     tenant: &Tenant,
     id: &FindingId,
@@ -192,17 +209,52 @@ pub(crate) fn queue_notice(
     now: Time,
 ) -> Result<()> {
     let sql =
-        "INSERT INTO finding_notices (tenant, finding, noticed_at, reason) VALUES (?, ?, ?, ?)
-               ON CONFLICT DO NOTHING";
-    tx.execute(sql, &[tenant, id, &now, &reason.as_str()])
+        "INSERT INTO finding_notices (tenant, finding, noticed_at, reason) VALUES (?, ?, ?, ?)";
+    let noticed_at = next_notice_time(tx, tenant, id, now)?;
+    tx.execute(sql, &[tenant, id, &noticed_at, &reason.as_str()])
 }
 
-/// Returns true if any notice of the finding was waiting.
-pub(crate) fn cancel_notices(
+pub(crate) fn queue_withdrawal(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    finding: &WithdrawnFinding,
+    now: Time,
+) -> Result<()> {
+    let sql = "INSERT INTO finding_notices (tenant, finding, noticed_at, reason, withdrawn)
+               VALUES (?, ?, ?, ?, ?)";
+    let noticed_at = next_notice_time(tx, tenant, &finding.id, now)?;
+    let reason = NoticeReason::Withdrawn.as_str();
+    tx.execute(
+        sql,
+        &[
+            tenant,
+            &finding.id,
+            &noticed_at,
+            &reason,
+            &to_json(finding)?,
+        ],
+    )
+}
+
+/// A finding's notices stay in order, even if the nodes' clocks differ.
+fn next_notice_time(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    id: &FindingId,
+    now: Time,
+) -> Result<Time> {
+    let sql = "SELECT max(noticed_at) FROM finding_notices WHERE tenant = ? AND finding = ?";
+    let latest: Option<Time> = tx.value(sql, &[tenant, id])?;
+    Ok(latest.map_or(now, |latest| now.max(Time(latest.0 + 1))))
+}
+
+/// Returns true if any opening of the finding was waiting.
+pub(crate) fn cancel_openings(
     tx: &dyn Transaction,
     tenant: &Tenant,
     id: &FindingId,
 ) -> Result<bool> {
-    let sql = "DELETE FROM finding_notices WHERE tenant = ? AND finding = ? RETURNING finding";
+    let sql = "DELETE FROM finding_notices WHERE tenant = ? AND finding = ? AND withdrawn IS NULL
+               RETURNING finding";
     tx.exists(sql, &[tenant, id])
 }

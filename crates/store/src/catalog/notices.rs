@@ -1,20 +1,20 @@
-//! The reading of the table `finding_notices`: the queue of openings that the webhook is still to be
-//! told of.
+//! The reading of the table `finding_notices`: the queue of openings and withdrawals that the
+//! webhook is still to be told of.
 
-use untaken_findings::{FindingId, FindingState};
+use untaken_findings::{FindingId, FindingState, WithdrawnFinding};
 use untaken_model::{ClosedSet, Tenant, Time};
 
 use super::findings::NoticeReason;
 use super::sql::Transaction;
 use crate::error::Result;
 
-/// One opening of a finding.
+/// One opening or withdrawal of a finding.
 #[derive(Clone)]
 pub struct Notice {
     pub tenant: Tenant,
     pub finding_id: FindingId,
     pub noticed_at: Time,
-    pub is_reopening: bool,
+    pub(crate) reason: NoticeReason,
 }
 
 /// The notices of a tenant's open findings.
@@ -38,9 +38,36 @@ pub(crate) fn next(tx: &dyn Transaction, refused_by: Time) -> Result<Option<Noti
             tenant: row.get("tenant")?,
             finding_id: row.get("finding")?,
             noticed_at: row.get("noticed_at")?,
-            is_reopening: row.member::<NoticeReason>("reason")? == NoticeReason::Reopened,
+            reason: row.member("reason")?,
         })
     })
+}
+
+pub(crate) fn is_queued(tx: &dyn Transaction, notice: &Notice) -> Result<bool> {
+    tx.exists(
+        "SELECT 1 FROM finding_notices WHERE tenant = ? AND finding = ? AND noticed_at = ?",
+        &[&notice.tenant, &notice.finding_id, &notice.noticed_at],
+    )
+}
+
+/// For a withdrawal. `None` if it has left the queue.
+pub(crate) fn withdrawn_finding(
+    tx: &dyn Transaction,
+    notice: &Notice,
+) -> Result<Option<WithdrawnFinding>> {
+    tx.optional_row(
+        "SELECT withdrawn FROM finding_notices WHERE tenant = ? AND finding = ? AND noticed_at = ?",
+        &[&notice.tenant, &notice.finding_id, &notice.noticed_at],
+        |row| row.json("withdrawn"),
+    )
+}
+
+/// Also deletes the finding's earlier notices, which would mislead if they arrived after this one.
+pub(crate) fn delete_accepted(tx: &dyn Transaction, notice: &Notice) -> Result<()> {
+    tx.execute(
+        "DELETE FROM finding_notices WHERE tenant = ? AND finding = ? AND noticed_at <= ?",
+        &[&notice.tenant, &notice.finding_id, &notice.noticed_at],
+    )
 }
 
 pub(crate) fn delete(tx: &dyn Transaction, notice: &Notice) -> Result<()> {
@@ -72,7 +99,7 @@ pub(crate) fn counts(tx: &dyn Transaction, tenant: &Tenant) -> Result<NoticeCoun
     let sql = "
         SELECT count(*) AS unsent, count(refused_at) AS refused
         FROM finding_notices JOIN finding_states USING (tenant, finding)
-        WHERE tenant = ? AND state = ?";
+        WHERE tenant = ? AND state = ? AND withdrawn IS NULL";
     tx.row(sql, &[tenant, &FindingState::Open.as_str()], |row| {
         Ok(NoticeCounts {
             unsent: row.get("unsent")?,

@@ -17,6 +17,7 @@ CREATE TABLE finding_states (
     state TEXT NOT NULL,
     changed_at BIGINT NOT NULL,
     reopened_at BIGINT,
+    is_announced BOOLEAN NOT NULL DEFAULT false,
     PRIMARY KEY (tenant, finding)
 );
 
@@ -51,6 +52,7 @@ CREATE TABLE finding_notices (
     reason TEXT NOT NULL,
     attempts BIGINT NOT NULL DEFAULT 0,
     refused_at BIGINT,
+    withdrawn TEXT,
     PRIMARY KEY (tenant, finding, noticed_at)
 );
 
@@ -75,6 +77,15 @@ CREATE INDEX watched_turns_by_wait ON watched_turns (tenant, waits_since) WHERE 
 CREATE TABLE watch_rechecks (
     tenant TEXT NOT NULL PRIMARY KEY,
     segment BIGINT NOT NULL
+);
+
+CREATE TABLE missing_turns (
+    tenant TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    tag BIGINT NOT NULL,
+    started_at BIGINT NOT NULL,
+    needed_at BIGINT NOT NULL,
+    PRIMARY KEY (tenant, kind, tag)
 );
 
 CREATE TABLE signal_backlog (tenant TEXT NOT NULL, run_id BYTEA NOT NULL, PRIMARY KEY (tenant, run_id));

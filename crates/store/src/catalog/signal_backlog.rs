@@ -16,6 +16,13 @@ pub(crate) fn is_empty(tx: &dyn Transaction, tenant: &Tenant) -> Result<bool> {
     )?)
 }
 
+pub(crate) fn count(tx: &dyn Transaction, tenant: &Tenant) -> Result<u64> {
+    tx.value(
+        "SELECT count(*) FROM signal_backlog WHERE tenant = ?",
+        &[tenant],
+    )
+}
+
 /// A segment that holds one of the runs.
 pub(crate) fn next_segment(tx: &dyn Transaction, tenant: &Tenant) -> Result<Option<SegmentId>> {
     let sql = "

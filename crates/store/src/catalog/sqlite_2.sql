@@ -13,12 +13,14 @@ CREATE TABLE findings (
 ) STRICT, WITHOUT ROWID;
 
 -- One row for each finding that has been seen. A dismissal stays when its finding goes.
+-- `is_announced` says that the webhook may have been told of its latest opening.
 CREATE TABLE finding_states (
     tenant TEXT NOT NULL,
     finding TEXT NOT NULL,
     state TEXT NOT NULL,
     changed_at INTEGER NOT NULL,
     reopened_at INTEGER,
+    is_announced INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (tenant, finding)
 ) STRICT, WITHOUT ROWID;
 
@@ -48,7 +50,8 @@ CREATE TABLE signal_counts (
     PRIMARY KEY (tenant, finding, day, effect)
 ) STRICT, WITHOUT ROWID;
 
--- The findings that are `new` or `reopened`, from the transaction that made them so until the webhook has been told.
+-- The findings that are `new`, `reopened` or `withdrawn`, from the transaction that made them so until the webhook has
+-- been told. A withdrawn finding has no other row, so the column `withdrawn` describes it, as JSON.
 CREATE TABLE finding_notices (
     tenant TEXT NOT NULL,
     finding TEXT NOT NULL,
@@ -56,6 +59,7 @@ CREATE TABLE finding_notices (
     reason TEXT NOT NULL,
     attempts INTEGER NOT NULL DEFAULT 0,
     refused_at INTEGER,
+    withdrawn TEXT,
     PRIMARY KEY (tenant, finding, noticed_at)
 ) STRICT, WITHOUT ROWID;
 
@@ -85,6 +89,18 @@ CREATE TABLE watch_rechecks (
     tenant TEXT NOT NULL PRIMARY KEY,
     segment INTEGER NOT NULL
 ) STRICT;
+
+-- The sessions that lack a turn, where no row of `gone` says so. `tag` is a keyed hash of the session for the kind
+-- `removed`, a few bits of that for `erased`, and an hour for `lost`. `needed_at` is when the row was written, or a
+-- stored run last matched it.
+CREATE TABLE missing_turns (
+    tenant TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    tag INTEGER NOT NULL,
+    started_at INTEGER NOT NULL,
+    needed_at INTEGER NOT NULL,
+    PRIMARY KEY (tenant, kind, tag)
+) STRICT, WITHOUT ROWID;
 
 -- The runs of format version 1 whose signals have yet to be read.
 CREATE TABLE signal_backlog (tenant TEXT NOT NULL, run_id BLOB NOT NULL, PRIMARY KEY (tenant, run_id)) STRICT, WITHOUT ROWID;

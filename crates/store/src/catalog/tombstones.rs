@@ -6,6 +6,7 @@ use prost::Message;
 use untaken_model::{ClosedSet, Gap, GapKind, Run, RunId, Sampled, Tenant, Time};
 use untaken_retention::RemovalReason;
 
+use super::missing_turns::{self, Mark};
 use super::run_index::{DedupState, RunIndexEntry};
 use super::sql::Transaction;
 use crate::error::Result;
@@ -131,9 +132,55 @@ pub(crate) fn delete(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Re
     )
 }
 
-/// Deletes the tombstones of the runs that had arrived by that time and have no cold record.
-pub(crate) fn expire(tx: &dyn Transaction, tenant: &Tenant, arrived_by: Time) -> Result<()> {
+/// For a run that a late span has brought back. Its session still lacks the steps that were removed,
+/// and the span may not name that session.
+pub(crate) fn delete_revived(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    tombstone: &Tombstone,
+    now: Time,
+) -> Result<()> {
+    if let Some(mark) = Mark::of_removed(&tombstone.dedup) {
+        missing_turns::add(tx, tenant, mark, now)?;
+    }
+    delete(tx, tenant, tombstone.run_id)
+}
+
+/// Removes what could link the tombstone of an erased run to its session.
+pub(super) fn forget_session(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_id: RunId,
+    now: Time,
+) -> Result<()> {
+    let Some(Tombstone { mut dedup, .. }) = get(tx, tenant, run_id)? else {
+        return Ok(());
+    };
+    let Some(tag) = dedup.session_tag.take() else {
+        return Ok(());
+    };
+    missing_turns::add_erased(tx, tenant, tag, dedup.start_time(), now)?;
+    tx.execute(
+        "UPDATE gone SET residue = ? WHERE tenant = ? AND run_id = ?",
+        &[&dedup.encode_to_vec(), tenant, &run_id],
+    )
+}
+
+/// Deletes the tombstones of the runs that had arrived by that time and have no cold record. Their
+/// sessions may have later turns, so each leaves a mark.
+pub(crate) fn expire(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    arrived_by: Time,
+    now: Time,
+) -> Result<()> {
     let sql = "DELETE FROM gone INDEXED BY gone_by_arrival
-               WHERE tenant = ? AND arrived_at <= ? AND NOT is_cold";
-    tx.execute(sql, &[tenant, &arrived_by])
+               WHERE tenant = ? AND arrived_at <= ? AND NOT is_cold RETURNING residue";
+    let marks = tx.rows(sql, &[tenant, &arrived_by], |row| {
+        Ok(Mark::of_removed(&DedupState::parse(row.bytes("residue")?)?))
+    })?;
+    for mark in marks.into_iter().flatten() {
+        missing_turns::add(tx, tenant, mark, now)?;
+    }
+    Ok(())
 }

@@ -3,21 +3,18 @@
 mod plan;
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use foldhash::HashMap;
-use untaken_model::{Overview, Run, RunId, Tenant, Text, Time};
-use untaken_privacy::Keys;
+use untaken_model::{Overview, Run, RunId, Text, Time};
 
 use self::plan::{Stretch, Turn};
-use super::{Engine, ScanOptions, Snapshot};
-use crate::catalog::tombstones;
+use super::{ScanOptions, Snapshot};
 use crate::error::Result;
 use crate::format::{OverviewFilter, Projection};
 use crate::session_key::session_key;
 
 /// The columns of the overview that [`session_key`] reads.
-const SESSION_COLUMNS: [&str; 2] = ["session", "thread"];
+pub(super) const SESSION_COLUMNS: [&str; 2] = ["session", "thread"];
 
 pub struct SessionTurn {
     pub run: Run,
@@ -186,55 +183,6 @@ impl<'p> Pass<'p> {
         })?;
         Ok(flow)
     }
-}
-
-impl Engine {
-    /// Call this after taking a snapshot, so that it has every turn which that lacks.
-    pub fn missing_turns(&self, tenant: &Tenant) -> Result<MissingTurns> {
-        let mut earliest_start = HashMap::default();
-        self.storage.catalog.read(|tx| {
-            tombstones::for_each_dedup_state(tx, tenant, |removed| {
-                if let Some(tag) = removed.session_tag {
-                    let earliest = earliest_start.entry(tag).or_insert(removed.start_time());
-                    *earliest = removed.start_time().min(*earliest);
-                }
-            })
-        })?;
-        Ok(MissingTurns {
-            keys: self.keyring.get_if_available(tenant)?,
-            earliest_start,
-        })
-    }
-}
-
-/// The sessions that have lost a turn to sampling or expiry. In those, a rule that looks back at
-/// earlier turns cannot be evaluated.
-pub struct MissingTurns {
-    keys: Option<Arc<Keys>>,
-    /// By each session's tag, when its first missing turn started. `None` sorts as the earliest.
-    earliest_start: HashMap<u32, Option<Time>>,
-}
-
-impl MissingTurns {
-    /// True if a turn that came before this run may be missing from its session.
-    pub fn any_before(&self, run: &Run) -> bool {
-        let Some(keys) = &self.keys else {
-            // Without the key, there is no telling which sessions the missing turns belong to.
-            return !self.earliest_start.is_empty() && run.overview.thread().is_some();
-        };
-        let Some(tag) = session_tag(run, keys) else {
-            return false;
-        };
-        self.earliest_start
-            .get(&tag)
-            .is_some_and(|&started_at| started_at <= run.overview.started_at)
-    }
-}
-
-/// A short keyed hash of the run's session.
-pub(crate) fn session_tag(run: &Run, keys: &Keys) -> Option<u32> {
-    let session = session_key(run, Some(keys))?;
-    Some(keys.hash(&session) as u32)
 }
 
 /// An action comes with rows in several other tables.

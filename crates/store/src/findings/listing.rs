@@ -4,11 +4,13 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use untaken_findings::across_runs::WorkflowHistory;
-use untaken_findings::{Day, Finding, FindingId, more_serious_effect, rank, title, trend};
+use untaken_findings::{
+    Day, Finding, FindingId, SignalKind, more_serious_effect, rank, title, trend,
+};
 use untaken_model::{Effect, Tenant, Text, Time};
 
 use crate::catalog::findings::StoredFinding;
-use crate::catalog::{Transaction, histories, signals};
+use crate::catalog::{Transaction, histories, signal_backlog, signals, watch};
 use crate::error::Result;
 
 const EXAMPLES: usize = 5;
@@ -29,6 +31,8 @@ pub(super) fn describe(
     let mut counts_by_id = load_counts(tx, tenant, &stored, Day::of(now))?;
     let histories = load_histories(tx, tenant, &stored)?;
     let no_history = WorkflowHistory::default();
+    let has_unread_runs = !signal_backlog::is_empty(tx, tenant)?;
+    let is_rechecking_rules = watch::recheck_position(tx, tenant)?.is_some();
     let mut described = Vec::new();
     for finding in stored {
         let examples = signals::latest(tx, tenant, &finding.id, 0, EXAMPLES)?;
@@ -51,6 +55,8 @@ pub(super) fn describe(
             title,
             state: finding.state.state,
             runs: counts.runs,
+            is_partial: has_unread_runs
+                || (is_rechecking_rules && finding.subject.kind == SignalKind::RuleViolation),
             examples: examples.iter().map(|signal| signal.run.run_id).collect(),
             workflow: finding.workflow,
             rank: rank(

@@ -1,14 +1,16 @@
-//! Hands out the openings of findings that are still to be sent to the webhook.
+//! Hands out the openings and withdrawals of findings that are still to be sent to the webhook.
 //!
 //! A notice joins the queue in the transaction that opens its finding, whether or not a webhook is
 //! configured. It leaves once the receiver has accepted it, or if its finding is not open by its turn.
+//! A withdrawal is queued only for a finding whose opening has been sent.
 
 use std::time::Duration;
 
-use untaken_findings::{Finding, FindingState};
+use untaken_findings::{Finding, FindingNews, FindingState};
 use untaken_model::{Tenant, Time};
 
 use super::Findings;
+use crate::catalog::findings::{self, NoticeReason};
 use crate::catalog::notices::{self, Notice, NoticeCounts};
 use crate::catalog::{Job, Lease};
 use crate::error::{Error, Result};
@@ -52,10 +54,16 @@ impl Findings {
 
     /// This needs no lease, so that a reply can still be recorded after the lease has been lost.
     pub fn record_delivery(&self, notice: &Notice, delivery: Delivery, now: Time) -> Result<()> {
-        self.storage.catalog.write(|tx| match delivery {
-            Delivery::Accepted => notices::delete(tx, notice),
-            Delivery::Refused => notices::count_attempt(tx, notice, Some(now)),
-            Delivery::Failed => notices::count_attempt(tx, notice, None),
+        self.storage.catalog.write(|tx| {
+            let refused_at = match delivery {
+                Delivery::Accepted => return notices::delete_accepted(tx, notice),
+                Delivery::Refused => Some(now),
+                Delivery::Failed => None,
+            };
+            if notice.reason != NoticeReason::Withdrawn && notices::is_queued(tx, notice)? {
+                findings::set_is_announced(tx, &notice.tenant, &notice.finding_id, false)?;
+            }
+            notices::count_attempt(tx, notice, refused_at)
         })
     }
 
@@ -70,21 +78,38 @@ impl Findings {
 impl NoticeQueue<'_> {
     /// The next notice, and its finding as it is now. It stays in the queue until
     /// [`Findings::record_delivery`] is told that it was accepted.
-    pub fn next(&self, now: Time) -> Result<Option<(Notice, Finding)>> {
-        let findings = self.findings;
-        while let Some(notice) = findings.next_notice(now)? {
-            match findings.get(&notice.tenant, &notice.finding_id, now) {
-                Ok(finding) if finding.state == FindingState::Open => {
-                    return Ok(Some((notice, finding)));
-                }
-                Ok(_) | Err(Error::NoSuchFinding) => {}
-                Err(error) => return Err(error),
+    pub fn next(&self, now: Time) -> Result<Option<(Notice, FindingNews)>> {
+        let catalog = &self.findings.storage.catalog;
+        while let Some(notice) = self.findings.next_notice(now)? {
+            let news = match notice.reason {
+                NoticeReason::New => self.announce(&notice, now)?.map(FindingNews::Opened),
+                NoticeReason::Reopened => self.announce(&notice, now)?.map(FindingNews::Reopened),
+                NoticeReason::Withdrawn => catalog
+                    .read(|tx| notices::withdrawn_finding(tx, &notice))?
+                    .map(FindingNews::Withdrawn),
+            };
+            if let Some(news) = news {
+                return Ok(Some((notice, news)));
             }
-            findings
-                .storage
-                .catalog
-                .write(|tx| notices::delete(tx, &notice))?;
+            catalog.write(|tx| notices::delete(tx, &notice))?;
         }
         Ok(None)
+    }
+
+    /// Returns `None` if the finding is not open. It counts as announced before it is sent, so that
+    /// it is withdrawn even if it clears while the message is on its way.
+    fn announce(&self, notice: &Notice, now: Time) -> Result<Option<Finding>> {
+        let finding = match self.findings.get(&notice.tenant, &notice.finding_id, now) {
+            Ok(finding) if finding.state == FindingState::Open => finding,
+            Ok(_) | Err(Error::NoSuchFinding) => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        self.findings.storage.catalog.write(|tx| {
+            if !notices::is_queued(tx, notice)? {
+                return Ok(None);
+            }
+            findings::set_is_announced(tx, &notice.tenant, &notice.finding_id, true)?;
+            Ok(Some(finding))
+        })
     }
 }

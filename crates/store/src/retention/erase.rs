@@ -12,11 +12,12 @@ use untaken_retention::{Planner, RetentionConfig, RetentionReport, cold_extract}
 
 use super::Retention;
 use super::hot_pass::HotPass;
-use crate::catalog::{clock, cold, erasures, pins};
+use crate::catalog::{clock, cold, erasures, missing_turns, pins};
 use crate::engine::SettleScope;
 use crate::error::{FirstError, Result};
 use crate::ledger_entry::{Event, Outbox, Requester, commitment};
 use crate::random;
+use crate::session_key::session_tag;
 use crate::signals;
 use crate::storage::MaintenanceLock;
 
@@ -65,6 +66,12 @@ pub struct ErasedRun {
     pub user_id: Option<Text>,
 }
 
+/// An erased run's place in its session.
+struct ErasedTurn {
+    session_tag: u32,
+    started_at: Option<Time>,
+}
+
 impl Retention {
     /// When this returns, no file holds the runs' payloads or hot rows, unless the report says
     /// that something [lingers](EraseReport::lingers).
@@ -103,10 +110,20 @@ impl Retention {
                 },
             );
         }
+        let turns = self.list_turns(tenant, &report.runs)?;
         // Once this commits, the next retention pass finishes the erasure even if we crash.
         self.storage.catalog.write(|tx| {
             for &run_id in &report.runs {
-                erasures::erase(tx, tenant, run_id)?;
+                erasures::erase(tx, tenant, run_id, requester.at)?;
+            }
+            for turn in &turns {
+                missing_turns::add_erased(
+                    tx,
+                    tenant,
+                    turn.session_tag,
+                    turn.started_at,
+                    requester.at,
+                )?;
             }
             signals::remove_runs(tx, tenant, &report.runs, requester.at)?;
             outbox.post(tx, tenant)
@@ -128,6 +145,25 @@ impl Retention {
         let are_secrets_scrubbed = self.storage.catalog.scrub_deleted_rows()?;
         report.lingers = !are_objects_deleted || !are_secrets_scrubbed;
         Ok(report)
+    }
+
+    /// The runs are hidden from readers before their segments are rewritten, so their sessions must
+    /// be marked at once.
+    fn list_turns(&self, tenant: &Tenant, run_ids: &[RunId]) -> Result<Vec<ErasedTurn>> {
+        let keys = self.keyring.get_or_create(tenant)?;
+        let mut turns = Vec::new();
+        for &run_id in run_ids {
+            // A run that cannot be read can still be erased.
+            if let Ok(run) = self.engine.read_run(tenant, run_id)
+                && let Some(session_tag) = session_tag(&run, &keys)
+            {
+                turns.push(ErasedTurn {
+                    session_tag,
+                    started_at: run.overview.started_at,
+                });
+            }
+        }
+        Ok(turns)
     }
 
     /// Moves the spans that may be another customer's out of the runs. A run that cannot be read must

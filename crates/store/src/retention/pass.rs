@@ -79,8 +79,18 @@ impl Retention {
             pass.apply_to_cold_tier()?;
             pass.clean_up()?;
         }
-        pass.first_error.into_result()?;
-        Ok(pass.report)
+        let Pass {
+            report,
+            mut first_error,
+            ..
+        } = pass;
+
+        drop(lock);
+        if mode != PassMode::DryRun {
+            first_error.record(self.engine.sweep_missing_turns(tenant, now));
+        }
+        first_error.into_result()?;
+        Ok(report)
     }
 }
 
@@ -197,7 +207,7 @@ impl Pass<'_> {
             pins::delete_ended(tx, self.tenant, self.now)?;
             // If a run has no cold record, its tombstone goes when the run would have expired from
             // the hot tier.
-            tombstones::expire(tx, self.tenant, periods.hot.before(self.now))
+            tombstones::expire(tx, self.tenant, periods.hot.before(self.now), self.now)
         })?;
         self.first_error
             .record(engine.compact(self.lock, self.tenant, Candidates::All, self.now));

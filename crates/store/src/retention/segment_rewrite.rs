@@ -13,13 +13,13 @@ use untaken_retention::{
 
 use crate::catalog::run_index::RunIndexEntry;
 use crate::catalog::tombstones::{self, Tombstone};
-use crate::catalog::{cold, examples, pins, segments, tenants};
-use crate::engine::session_tag;
+use crate::catalog::{cold, examples, missing_turns, pins, segments, tenants};
 use crate::error::Result;
 use crate::evidence::ColdWriter;
 use crate::format::{PayloadReader, SegmentWriter};
 use crate::ledger_entry::{Event, Outbox};
 use crate::objects::{SegmentId, Tier};
+use crate::session_key::session_tag;
 use crate::signals;
 use crate::storage::Storage;
 
@@ -45,6 +45,8 @@ struct Removal {
     /// The run's novelty keys. Wherever the catalog lists this run as a key's example, that entry is
     /// deleted, so that sampling keeps the next run with the same action or route.
     released_examples: Vec<i64>,
+    /// Only for an erased run. The catalog gets a few bits of it, apart from the run.
+    erased_session_tag: Option<u32>,
 }
 
 pub(super) struct SegmentRewrite<'a> {
@@ -141,12 +143,15 @@ impl<'a> SegmentRewrite<'a> {
             tombstone: Tombstone::new(entry, rows, reason),
             search_hashes: Vec::new(),
             released_examples: Vec::new(),
+            erased_session_tag: None,
         };
         if let Some(run) = rows {
             // The session tag is a keyed hash of the session's id. With it, a reader of a later run in
             // the session can tell that this run is missing. The search hashes let a search find the
             // cold record. An erased run must leave neither behind.
-            if reason != RemovalReason::Erased {
+            if reason == RemovalReason::Erased {
+                removal.erased_session_tag = session_tag(run, self.keys);
+            } else {
                 removal.tombstone.dedup.session_tag = session_tag(run, self.keys);
                 if will_have_cold_record {
                     removal.search_hashes = search_hashes(run, self.keys);
@@ -186,6 +191,11 @@ impl<'a> SegmentRewrite<'a> {
             for removal in &self.removals {
                 let run_id = removal.tombstone.run_id;
                 tombstones::insert(tx, tenant, &removal.tombstone)?;
+                // An erasure that is reapplied from the ledger has not marked the session yet.
+                if let Some(tag) = removal.erased_session_tag {
+                    let started_at = removal.tombstone.dedup.start_time();
+                    missing_turns::add_erased(tx, tenant, tag, started_at, self.now)?;
+                }
                 cold::add_search_hashes(tx, tenant, run_id, &removal.search_hashes)?;
                 for &key in &removal.released_examples {
                     examples::delete(tx, tenant, key, run_id)?;

@@ -103,6 +103,7 @@ pub(crate) fn remove_runs(
     histories::forget_runs(tx, tenant, run_ids)?;
     watch::delete_turns(tx, tenant, run_ids)?;
     let mut writer = SignalWriter::new(tx, tenant, now);
+    writer.is_removal = true;
     writer.remove_runs(run_ids)?;
     repeated_writes::update(&mut writer, run_ids, &[])?;
     writer.finish()

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashSet};
-use untaken_findings::{Day, FindingId, FindingRun, FindingState, Signal, Subject, is_finding};
+use untaken_findings::{
+    Day, FindingId, FindingRun, FindingState, Signal, SignalKind, Subject, WithdrawnFinding,
+    is_finding,
+};
 use untaken_model::{Effect, RunId, Tenant, Text, Time};
 
 use crate::catalog::Transaction;
@@ -25,6 +28,8 @@ pub(crate) struct SignalWriter<'a> {
     pub(super) now: Time,
     /// New findings are old news, of which the webhook is not told.
     pub(crate) is_quiet: bool,
+    /// Runs are leaving the store, so a finding that goes with them was no mistake.
+    pub(super) is_removal: bool,
     /// The finding that takes each workflow's subject, which is an overflow if there is no room.
     admitted: HashMap<(Text, Subject), FindingId>,
     count_changes: BTreeMap<CountKey, CountChange>,
@@ -51,6 +56,7 @@ impl<'a> SignalWriter<'a> {
             tenant,
             now,
             is_quiet: false,
+            is_removal: false,
             admitted: HashMap::default(),
             count_changes: BTreeMap::new(),
             removed: HashSet::default(),
@@ -239,7 +245,7 @@ impl<'a> SignalWriter<'a> {
             if times > 0 && is_finding(kind, times) {
                 self.show(id, change)?;
             } else {
-                self.hide(id, change)?;
+                self.hide(id, kind, change)?;
             }
             if times == 0 {
                 findings::delete(self.tx, self.tenant, id)?;
@@ -267,20 +273,31 @@ impl<'a> SignalWriter<'a> {
             reopened_at: (reason == NoticeReason::Reopened).then_some(self.now),
         };
         findings::save_state(self.tx, self.tenant, id, state)?;
+        findings::set_is_announced(self.tx, self.tenant, id, false)?;
         if self.is_quiet {
             return Ok(());
         }
-        findings::queue_notice(self.tx, self.tenant, id, reason, self.now)
+        findings::queue_opening(self.tx, self.tenant, id, reason, self.now)
     }
 
     /// A verdict near its limit can come and go. Such a finding keeps its state, so that it is
     /// announced only once.
-    fn hide(&self, id: &FindingId, change: &FindingChange) -> Result<()> {
+    fn hide(&self, id: &FindingId, kind: SignalKind, change: &FindingChange) -> Result<()> {
+        // A repeat that a late turn has explained is no such verdict.
+        let is_repeat = matches!(
+            kind,
+            SignalKind::RepeatedWrite | SignalKind::RetryAfterUnknown
+        );
+        let is_disproved = !self.is_removal && (change.has_lost_run || is_repeat);
+        if is_disproved {
+            self.withdraw_if_announced(id)?;
+        }
+
         findings::set_is_shown(self.tx, self.tenant, id, false)?;
-        let was_unannounced = findings::cancel_notices(self.tx, self.tenant, id)?;
+        let was_unannounced = findings::cancel_openings(self.tx, self.tenant, id)?;
         let is_forgotten =
             match findings::state(self.tx, self.tenant, id)?.map(|stored| stored.state) {
-                Some(FindingState::Open) => change.has_lost_run || was_unannounced,
+                Some(FindingState::Open) => change.has_lost_run || is_disproved || was_unannounced,
                 Some(FindingState::Resolved) => change.has_lost_run,
                 Some(FindingState::Dismissed) | None => false,
             };
@@ -288,5 +305,19 @@ impl<'a> SignalWriter<'a> {
             findings::delete_state(self.tx, self.tenant, id)?;
         }
         Ok(())
+    }
+
+    /// Nothing is sent about a finding that a person has dismissed or resolved.
+    fn withdraw_if_announced(&self, id: &FindingId) -> Result<()> {
+        let Some(finding) = findings::get(self.tx, self.tenant, id)? else {
+            return Ok(());
+        };
+        if finding.state.state != FindingState::Open
+            || !findings::is_announced(self.tx, self.tenant, id)?
+        {
+            return Ok(());
+        }
+        let withdrawn = WithdrawnFinding::new(finding.id, finding.workflow, finding.subject);
+        findings::queue_withdrawal(self.tx, self.tenant, &withdrawn, self.now)
     }
 }

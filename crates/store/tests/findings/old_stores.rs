@@ -69,3 +69,28 @@ fn a_write_that_only_the_aggregates_remember_is_not_new() {
     shop.update();
     assert_eq!(shop.findings(), []);
 }
+
+#[test]
+fn the_counts_are_said_to_be_partial_until_the_old_runs_have_been_read() {
+    let shop = Shop::with_runs([double_refund(1), double_refund(2)]);
+    shop.send([double_refund(3)]);
+    forget_findings(&shop);
+    let unread_runs = || {
+        let caveats = shop.store.findings.caveats(&shop.tenant);
+        caveats.unwrap().unread_runs
+    };
+    assert_eq!(unread_runs(), 3);
+
+    let stop_at_once = || true;
+    let findings = &shop.store.findings;
+    findings
+        .update(&shop.tenant, shop.now, &stop_at_once)
+        .unwrap();
+    let partial = shop.only_finding();
+    assert!(partial.is_partial);
+    assert_eq!(partial.runs + unread_runs(), 3);
+
+    shop.update();
+    assert_eq!(unread_runs(), 0);
+    assert!(!shop.only_finding().is_partial);
+}

@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod caveats;
 mod changed_rules;
+mod missing_turns;
 mod notices;
 mod one_run;
 mod sessions;
@@ -10,3 +12,4 @@ mod sessions;
 #[path = "../reads/test_store.rs"]
 mod test_store;
 mod watching;
+mod withdrawals;

@@ -1,6 +1,6 @@
 //! The queue of findings that the webhook is to be told of.
 
-use untaken_findings::FindingState;
+use untaken_findings::{FindingNews, FindingState};
 use untaken_model::Time;
 use untaken_store::{Delivery, NoticeCounts};
 use untaken_testkit::spans::calls;
@@ -9,12 +9,17 @@ use crate::test_store::{NOW, TestStore};
 use crate::watching::{NONE, seconds_later};
 
 impl TestStore {
-    /// Gives the next notice this reply, and returns its rule's name.
-    fn answer_notice(&self, delivery: Delivery, now: Time) -> Option<String> {
+    /// Gives the next notice this reply, and returns its rule's name, and whether it is withdrawn.
+    pub(crate) fn answer_notice(&self, delivery: Delivery, now: Time) -> Option<String> {
         let findings = &self.store.findings;
-        let (notice, finding) = findings.claim_notices(now).unwrap()?.next(now).unwrap()?;
+        let (notice, news) = findings.claim_notices(now).unwrap()?.next(now).unwrap()?;
         findings.record_delivery(&notice, delivery, now).unwrap();
-        Some(finding.subject.name.into())
+        Some(match news {
+            FindingNews::Opened(finding) | FindingNews::Reopened(finding) => {
+                finding.subject.name.into()
+            }
+            FindingNews::Withdrawn(finding) => format!("{} withdrawn", finding.subject),
+        })
     }
 
     pub(crate) fn accept_notices(&self, now: Time) -> Vec<String> {

@@ -62,6 +62,12 @@ pub(super) fn parse_id(text: &str) -> Result<FindingId, &'static str> {
 impl Findings {
     pub(crate) fn run(self) -> Result {
         self.location.update_findings()?;
+        // The text of a list has the caveats in it.
+        if (self.json || self.explain.is_some() || self.gate.is_some())
+            && let Ok(backend) = self.location.open(OpenMode::Read)
+        {
+            text::note_caveats(&backend);
+        }
         if let Some(selector) = &self.explain {
             return self.explain(selector);
         }

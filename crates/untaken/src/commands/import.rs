@@ -18,7 +18,7 @@ use untaken_wording::{format_number, pluralize};
 
 use self::importer::{ImportCounts, ImportOutcome, Overrides, import_sources};
 use self::sources::find_sources;
-use super::findings::text::describe_open_findings;
+use super::findings::text::{describe_open_findings, note_caveats};
 use crate::backend::Backend;
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
@@ -70,6 +70,7 @@ impl Import {
             outcome.run_ids = run_ids;
         }
         self.print_outcome(&outcome, &backend)?;
+        note_caveats(&backend);
 
         let counts = &outcome.counts;
         if counts.rejected > 0 {

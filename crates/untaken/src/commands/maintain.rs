@@ -9,6 +9,7 @@ use untaken_service::{Maintain as MaintainRequest, MaintenanceReport, RotateKey}
 use untaken_store::{OpenMode, Options};
 
 use self::report::write_report;
+use super::findings::text::note_caveats;
 use crate::backend::Backend;
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
@@ -51,6 +52,7 @@ impl Maintain {
         let request = self.build_request(options, &backend);
 
         let report = self.maintain_and_print(&backend, request.clone())?;
+        note_caveats(&backend);
         if self.dry_run || report.pending_changes == PendingChanges::default() {
             return Ok(());
         }

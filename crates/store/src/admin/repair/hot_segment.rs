@@ -47,6 +47,10 @@ impl TenantRepair<'_> {
             SegmentWriter::new(&storage.objects, self.tenant, self.keys, segment.tier)?;
         let signal_reader = SignalReader::new(self.keys, self.store.settings.current());
         let mut signals = SignalDelta::default();
+        let has_lost_overviews = damaged_tables
+            .iter()
+            .any(|name| name == Overview::TABLE.name);
+        let mut arrivals_of_lost_turns = BTreeSet::new();
         reader.visit_runs(entries, |mut entry, mut rows| {
             let payloads = payload_reader.read_settled(&entry)?;
             let run_id = entry.run_id;
@@ -57,6 +61,9 @@ impl TenantRepair<'_> {
                     outbox.add_by(self.requester, Event::Rebuilt { run_id });
                 } else if let Some(run) = &mut rows {
                     mark_tables_lost(run, &damaged_tables);
+                    if has_lost_overviews {
+                        arrivals_of_lost_turns.insert(entry.arrived_at);
+                    }
                     self.report.lost_rows += 1;
                     self.record_loss(&mut outbox, run_id, "rows");
                 }
@@ -79,6 +86,10 @@ impl TenantRepair<'_> {
             }
             segments::delete(tx, segment)?;
             signals.apply(tx, self.tenant, self.requester.at)?;
+            for &arrived_at in &arrivals_of_lost_turns {
+                let engine = &self.store.engine;
+                engine.mark_lost_turn(tx, self.tenant, arrived_at, self.requester.at)?;
+            }
             outbox.post(tx, self.tenant)
         })?;
         storage.retire_segment(segment);

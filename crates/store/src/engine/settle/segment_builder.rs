@@ -293,7 +293,7 @@ impl CatalogChanges<'_> {
         let tenant = self.tenant;
         run_index::supersede(tx, self.replaced.iter().filter_map(StoredRun::entry))?;
         for tombstone in self.replaced.iter().filter_map(StoredRun::tombstone) {
-            tombstones::delete(tx, tenant, tombstone.run_id)?;
+            tombstones::delete_revived(tx, tenant, tombstone, self.now)?;
         }
         if let Some(hot) = hot {
             segments::publish(tx, tenant, hot)?;

@@ -65,10 +65,9 @@ impl Engine {
         let stretches = catalog.read(|tx| {
             let stretches = plan_stretches(tx, tenant, latest_due)?;
             let turns = stretches.iter().flat_map(|stretch| &stretch.turns);
-            for turn in turns.filter(|turn| is_due(turn, latest_due)) {
-                if let Some(entry) = run_index::get(tx, tenant, turn.place.run_id)? {
-                    arrivals.insert(entry.run_id, entry.arrived_at);
-                }
+            let run_ids: Vec<RunId> = turns.map(|turn| turn.place.run_id).collect();
+            for entry in run_index::get_each(tx, tenant, &run_ids)? {
+                arrivals.insert(entry.run_id, entry.arrived_at);
             }
             Ok(stretches)
         })?;
@@ -106,19 +105,18 @@ impl TurnChecker<'_> {
         for &turn in &stretch.turns {
             let run_id = turn.place.run_id;
             let mut violations = None;
-            match runs.get(&run_id) {
+            match runs.get(&run_id).zip(self.arrivals.get(&run_id)) {
                 None => session.note_missing_turn(),
-                Some(run) => {
-                    if self.missing_turns.any_before(run) {
+                Some((run, &arrived_at)) => {
+                    if self.missing_turns.any_before(run, arrived_at) {
                         session.note_missing_turn();
                     }
-                    match self.arrivals.get(&run_id) {
-                        Some(&arrived_at) => {
-                            let found = session.check_turn(run);
-                            self.watch.count_checks(self.tenant, run_id, &found.checks);
-                            violations = Some(Violations::new(run, arrived_at, found.signals));
-                        }
-                        None => session.note_turn(run),
+                    if is_due(&turn, self.latest_due) {
+                        let found = session.check_turn(run);
+                        self.watch.count_checks(self.tenant, run_id, &found.checks);
+                        violations = Some(Violations::new(run, arrived_at, found.signals));
+                    } else {
+                        session.note_turn(run);
                     }
                 }
             }

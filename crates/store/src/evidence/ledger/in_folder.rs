@@ -103,7 +103,7 @@ fn reapply(tx: &dyn Transaction, tenant: &Tenant, entry: &Entry) -> Result<()> {
         return pins::save(tx, tenant, &pin);
     }
     match &entry.event {
-        Event::Erasure { run_id, .. } => erasures::erase(tx, tenant, *run_id)?,
+        Event::Erasure { run_id, .. } => erasures::erase(tx, tenant, *run_id, entry.at)?,
         Event::Unpin { run_id } => _ = pins::delete_user_pin(tx, tenant, *run_id)?,
         Event::TokenRevoked { token } => catalog::tokens::revoke(tx, token, entry.at)?,
         _ => {}

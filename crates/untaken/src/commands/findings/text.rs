@@ -4,13 +4,13 @@ use std::io::{self, Write};
 
 use untaken_findings::{Finding, FindingState, Rank, SignalKind};
 use untaken_model::ClosedSet;
-use untaken_service::{CountCheckedRuns, FindingWithRuns, ListFindings};
-use untaken_wording::findings::{LIMIT_OF_SIGNALS, describe_checked_runs};
+use untaken_service::{CountCheckedRuns, FindingWithRuns, GetFindingCaveats, ListFindings};
+use untaken_wording::findings::{COUNT_IS_PARTIAL, LIMIT_OF_SIGNALS, describe_checked_runs};
 use untaken_wording::{format_number, format_time, pluralize};
 
 use crate::backend::Backend;
 use crate::error::Result;
-use crate::terminal::{BOLD, DIM, escape_controls, format_table};
+use crate::terminal::{BOLD, DIM, escape_controls, format_table, print_note};
 
 const SHOWN_EXAMPLES: usize = 5;
 
@@ -28,7 +28,9 @@ pub(in crate::commands) fn write_list(
         state: None,
         ..request
     })?;
-    let checked = describe_checked_runs(backend.execute(CountCheckedRuns { workflow })?);
+    let caveats = backend.execute(GetFindingCaveats {})?;
+    let checked_runs = backend.execute(CountCheckedRuns { workflow })?;
+    let checked = describe_checked_runs(checked_runs, caveats.unread_runs);
     let shown: Vec<&Finding> = in_state(&findings, state).collect();
 
     if shown.is_empty() {
@@ -44,6 +46,9 @@ pub(in crate::commands) fn write_list(
             let count = pluralize(count, &format!("{other_state} finding"));
             writeln!(out, "Not shown: {count} (--state {other_state}).")?;
         }
+    }
+    for caveat in caveats.describe() {
+        writeln!(out, "{}", escape_controls(&caveat))?;
     }
     writeln!(out, "{DIM}{LIMIT_OF_SIGNALS}{DIM:#}")?;
 
@@ -102,6 +107,9 @@ pub(in crate::commands) fn write_finding(
         "Runs",
         &format!("{}, {}", format_number(finding.runs), finding.trend),
     )?;
+    if finding.is_partial {
+        write_line("", COUNT_IS_PARTIAL)?;
+    }
     let daily: Vec<String> = finding.daily_runs.iter().map(u64::to_string).collect();
     write_line("Each day", &format!("{} (today is last)", daily.join(" ")))?;
     write_line("First seen", &(format_time(finding.first_seen) + " UTC"))?;
@@ -149,6 +157,15 @@ fn write_next_commands(finding: &Finding, flags: &str, out: &mut impl Write) -> 
         FindingState::Dismissed | FindingState::Resolved => {
             suggest("Open it again", format!("findings --reopen {id}"))
         }
+    }
+}
+
+/// Says on stderr why the findings may show less than the stored runs hold. A caller who may not read
+/// them is told nothing.
+pub(in crate::commands) fn note_caveats(backend: &Backend) {
+    let caveats = backend.execute(GetFindingCaveats {}).unwrap_or_default();
+    for caveat in caveats.describe() {
+        print_note(&caveat);
     }
 }
 

@@ -7,7 +7,7 @@ use untaken_gate::{EarlierTurns, Gate, GateReport};
 use untaken_model::{Completeness, Run, RunPrefix};
 use untaken_privacy::is_summary;
 use untaken_reports::RunFilter;
-use untaken_service::{GateRequest, GetRun, ListRuns, RetentionRequest};
+use untaken_service::{GateRequest, GetRun, ListRuns, MayLackEarlierTurn};
 use untaken_store::OpenMode;
 
 use super::NamedSubject;
@@ -112,11 +112,10 @@ pub(crate) fn read_earlier_turns(run: &Run, backend: &Backend) -> Result<Earlier
         runs.push(backend.execute(GetRun { id })?);
     }
 
-    // Only a pass over the whole store learns which sessions have lost a turn to sampling. Here,
-    // any session may have.
-    let status = backend.execute(RetentionRequest::default())?;
+    // This is asked last, so that it covers a turn that was removed meanwhile.
+    let id = run.run_id.into();
     Ok(EarlierTurns {
         runs,
-        may_lack_some: status.config.sampling.keep_rate < 1.0,
+        may_lack_some: backend.execute(MayLackEarlierTurn { id })?,
     })
 }

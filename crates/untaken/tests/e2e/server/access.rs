@@ -38,6 +38,7 @@ fn call_route(server: &Server, token: &str, route: &str, body: &Value) -> Reply 
         || [
             "checked-runs",
             "conversations",
+            "finding-caveats",
             "totals",
             "workflows",
             "overview",
@@ -95,11 +96,13 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
         | "runs/{id}/conversation"
         | "runs/{id}/conversation/exists"
         | "runs/{id}/fixture"
+        | "runs/{id}/may-lack-earlier-turn"
         | "runs/{id}/diff/{other}"
         | "conversations"
         | "findings"
         | "findings/{id}"
         | "checked-runs"
+        | "finding-caveats"
         | "totals"
         | "workflows"
         | "overview"

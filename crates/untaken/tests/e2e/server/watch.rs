@@ -278,6 +278,51 @@ fn import_and_maintain_check_the_rules_with_or_without_a_server() {
 }
 
 #[test]
+fn a_violation_that_a_late_turn_clears_is_withdrawn() {
+    let turn = |run: u64, tool| {
+        let mut spans = calls(run, &[tool]);
+        let session = json!({ "gen_ai.conversation.id": "chat" });
+        spans[1] = agent().in_run(run).with(session);
+        spans
+    };
+    let receiver = Receiver::start(|_request| None);
+    let folder = folder_with_webhook(&[]);
+    let rule = "name = 'verified'; action = 'refund'; only_after = 'verify'";
+    folder.write("data/rules.toml", rules_file(&[rule]));
+    let server = serve(&folder, &receiver);
+    for (count, spans) in [(1, turn(2, "refund")), (2, turn(1, "verify"))] {
+        server.send(&spans);
+        folder.run(&["maintain"]).ok();
+        eventually(|| receiver.accepted().len() == count);
+    }
+
+    let [opening, withdrawal] = receiver.mock.requests().try_into().unwrap();
+    assert_eq!(withdrawal.body["type"], "finding.withdrawn");
+    for field in ["id", "title"] {
+        assert_eq!(withdrawal.body["data"][field], opening.body["data"][field]);
+    }
+}
+
+#[test]
+fn a_misspelt_tool_is_reported() {
+    const QUESTION: &str = "Did you mean `delete_user`?";
+    let folder = Folder::with_config(WATCH_RULES);
+    folder.write("data/rules.toml", forbid(&["delete_usr"]));
+    folder.import(&calls(1, &["delete_user"]));
+    folder.run(&["findings"]).prints(0, QUESTION);
+    for arguments in [&["maintain"][..], &["findings", "--json"]] {
+        assert!(folder.run(arguments).stderr.contains(QUESTION));
+    }
+
+    let server = folder.serve();
+    folder.run(&["findings"]).prints(0, QUESTION);
+    server.get("/findings").says(200, "which no run has called");
+    let metric = r#"untaken_rule_misspelt_tools{rule="delete_usr"} 1"#;
+    assert!(has_metric(&server, metric));
+    eventually(|| folder.log().contains(QUESTION));
+}
+
+#[test]
 fn a_server_does_not_start_with_a_wrong_setting_and_quotes_no_secret() {
     let url = format!("https://hooks.invalid/{HOOK_TOKEN}");
     let cases = [

@@ -244,3 +244,22 @@ fn a_rule_sees_the_earlier_turns_of_its_session_and_no_other() {
     folder.run(&["maintain"]).ok();
     check_only_the_stranger_fails();
 }
+
+#[test]
+fn a_rule_cannot_be_told_after_an_earlier_turn_is_erased() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let first_turn = play(&server, "chat", Some("one"), json!([lookup()]));
+    let later_turn = play(&server, "chat", Some("one"), json!([refund("ch_1", 5)]));
+    folder.run(&["erase", "--yes", &first_turn]).ok();
+
+    let check = || {
+        for runs in [&[][..], &[later_turn.as_str()]] {
+            gate(&folder, "action = 'refund'; only_after = 'lookup'", runs)
+                .prints(3, "no longer stored");
+        }
+    };
+    check();
+    drop(server);
+    check();
+}
