@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use untaken_testkit::rules::rules_file;
-use untaken_testkit::spans::{Span, agent, calls, tool};
+use untaken_testkit::spans::{Span, agent, calls, run_id, tool};
 
 use super::services::Services;
 use super::wait_until;
-use crate::harness::Server;
+use crate::harness::{Server, gate};
 use crate::server::watch::{Receiver, forbid};
 
 /// Turns start in the order of their runs.
@@ -84,4 +84,32 @@ fn each_finding_is_sent_once_by_one_node_even_if_that_node_dies() {
         .map(|accepted| &accepted.request.body["data"]);
     let verified = findings.find(|finding| finding["subject"] == "verified");
     assert_eq!(verified.unwrap()["runs"], 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and SeaweedFS"]
+fn a_late_turn_withdraws_a_finding_and_erasing_it_leaves_the_rule_undetermined() {
+    let services = Services::start();
+    let fleet = services.new_fleet();
+    let receiver = Receiver::start(|_request| None);
+    let rule = "action = 'refund'; only_after = 'verify'";
+    let url = receiver.mock.url();
+    let node = fleet.first_node(&format!(
+        "[watch]\nrules = ['rules.toml']\nwebhook = '{url}'"
+    ));
+    node.write("data/rules.toml", rules_file(&[rule]));
+    let server = node.serve();
+
+    server.send(&turn("chat", 12, "refund"));
+    wait_until("it is announced", || receiver.accepted().len() == 1);
+    server.send(&turn("chat", 11, "verify"));
+    wait_until("it is withdrawn", || receiver.accepted().len() == 2);
+    let withdrawal = &receiver.accepted()[1].request.body;
+    assert_eq!(withdrawal["type"], "finding.withdrawn");
+
+    gate(&node, rule, &[]).ok();
+    // Erasure may exit with 3 while a read still has the old objects.
+    node.run(&["erase", "--yes", &run_id(11)]);
+    node.run(&["maintain"]).ok();
+    gate(&node, rule, &[]).prints(3, "no longer stored");
 }
