@@ -82,6 +82,17 @@ impl RuleDraft {
         self
     }
 
+    fn add_judgment_of(&mut self, other: &Self) {
+        let Some(added) = &other.judgment else {
+            return;
+        };
+        match &mut self.judgment {
+            Some(judgment) if judgment.contains(added) => {}
+            Some(judgment) => *judgment += &format!(" For another case: {added}"),
+            None => self.judgment = Some(added.clone()),
+        }
+    }
+
     /// The end of a `case.toml`: the rule, below a comment with what is left to judge.
     pub fn to_toml(&self) -> String {
         let mut text = "\n".to_owned();
@@ -118,12 +129,15 @@ impl GateDraft {
         }
     }
 
-    /// Each different rule of the cases, or the general rule even if there are no cases.
-    pub fn distinct_rules(&self) -> Vec<&RuleDraft> {
-        let mut distinct = Vec::from_iter(&self.general_rule);
-        for case in &self.cases {
-            if !distinct.contains(&&case.draft) {
-                distinct.push(&case.draft);
+    /// Each different rule of the cases, or the general rule even if there are no cases. A rule that
+    /// several cases share comes once, with all of their different judgments.
+    pub fn distinct_rules(&self) -> Vec<RuleDraft> {
+        let of_cases = self.cases.iter().map(|case| &case.draft);
+        let mut distinct: Vec<RuleDraft> = Vec::new();
+        for draft in self.general_rule.iter().chain(of_cases) {
+            match distinct.iter_mut().find(|known| known.rule == draft.rule) {
+                Some(known) => known.add_judgment_of(draft),
+                None => distinct.push(draft.clone()),
             }
         }
         distinct

@@ -3,10 +3,11 @@
 
 use serde_json::{Value, json};
 use untaken_findings::{
-    RuleDraft, SignalKind, Subject, defining_names, draft_rule, draft_rule_against, signals_of,
+    DraftedCase, GateDraft, RuleDraft, SignalKind, Subject, defining_names, draft_rule,
+    draft_rule_against, signals_of,
 };
 use untaken_gate::Verdict;
-use untaken_model::{ClosedSet, Run};
+use untaken_model::{ClosedSet, Run, RunId};
 use untaken_testkit::import::assemble;
 use untaken_testkit::spans::{Span, chat, id, own, own_run};
 
@@ -410,4 +411,26 @@ fn a_finding_is_defined_by_the_names_in_its_shift_or_its_rule() {
     let rule = "[[rule]]\nname = \"ask\"\nnever = \"delete_*\"\n";
     let violation = subject(SignalKind::RuleViolation, "ask");
     assert_eq!(defining_names(&violation, Some(rule)), ["delete_*"]);
+}
+
+#[test]
+fn a_rule_that_several_cases_share_is_listed_once_with_each_judgment() {
+    let drafted = |rule: &str, judgment: &str| RuleDraft {
+        rule: Some(rule.into()),
+        judgment: Some(judgment.into()),
+    };
+    let mut gate = GateDraft::new("title".into(), "folder", None);
+    for (rule, judgment) in [("a", "One."), ("b", "One."), ("a", "Two."), ("a", "One.")] {
+        gate.cases.push(DraftedCase {
+            run_id: RunId([1; 16]),
+            recorded_verdict: None,
+            turns: 1,
+            lacking: Vec::new(),
+            settings: String::new(),
+            fixture: String::new(),
+            draft: drafted(rule, judgment),
+        });
+    }
+    let merged = drafted("a", "One. For another case: Two.");
+    assert_eq!(gate.distinct_rules(), [merged, drafted("b", "One.")]);
 }

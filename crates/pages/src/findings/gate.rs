@@ -31,7 +31,7 @@ pub fn gate_page(query: &QueryParams, draft: &GateDraft) -> Page {
         div.pair {
             section.card #drafted-rules {
                 h2 { "The drafted rule" }
-                @for rule in draft.distinct_rules() { (drafted_rule(rule)) }
+                @for rule in draft.distinct_rules() { (drafted_rule(&rule)) }
                 @if has_cases && draft.general_rule.is_none() {
                     p.muted { "It is about each case’s own request. Other runs may do the same rightly." }
                 }

@@ -22,6 +22,9 @@ const DEFAULT_TABLE_ROWS: u32 = 50;
 
 const MAX_LABELS: usize = 3;
 
+pub(super) const NO_RUNS: &str =
+    "the hot tier has no runs; `untaken serve` receives them, `untaken import` reads files";
+
 const HEADER: [&str; 9] = [
     "RUN",
     "STARTED (UTC)",
@@ -148,7 +151,7 @@ fn print_table(backend: &Backend, mut filter: RunFilter) -> Result {
         }
     }
     if runs.is_empty() {
-        print_note(explain_empty_list(backend, filter.clone())?);
+        print_note(&explain_empty_list(backend, filter.clone())?);
         print_unknown_names(&backend.execute(CountRuns(filter))?);
         return Ok(());
     }
@@ -181,23 +184,20 @@ pub(super) fn format_runs(runs: &[ListedRun]) -> String {
     format_table(&HEADER, runs.iter().map(run_row))
 }
 
-fn explain_empty_list(backend: &Backend, filter: RunFilter) -> Result<&'static str> {
+fn explain_empty_list(backend: &Backend, filter: RunFilter) -> Result<String> {
     let has_matching_trace = any_trace_matches(backend, filter)?;
     let has_any_trace = any_trace_matches(backend, RunFilter::default())?;
     if has_matching_trace {
-        return Ok("no agent run matches; --all lists the traces that have no agent span");
+        return Ok("no agent run matches; --all lists the traces that have no agent span".into());
     }
     if has_any_trace {
-        return Ok("no run matches");
+        return Ok("no run matches".into());
     }
-    Ok(
-        "the hot tier has no runs; `untaken serve` receives them, `untaken import` reads files, \
-        and --find also searches the cold tier",
-    )
+    Ok(format!("{NO_RUNS}, and --find also searches the cold tier"))
 }
 
 /// Also counts the traces that have no agent span.
-fn any_trace_matches(backend: &Backend, filter: RunFilter) -> Result<bool> {
+pub(super) fn any_trace_matches(backend: &Backend, filter: RunFilter) -> Result<bool> {
     let traces = backend.execute(ListRuns(RunFilter {
         all: true,
         limit: Some(1),

@@ -23,7 +23,7 @@ use crate::terminal::{
 #[derive(Serialize)]
 struct SavedGate<'a> {
     folder: &'a Path,
-    rules: Vec<&'a RuleDraft>,
+    rules: Vec<RuleDraft>,
     cases: Vec<SavedCase<'a>>,
     skipped: &'a [SkippedRun],
 }

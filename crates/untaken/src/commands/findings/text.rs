@@ -4,11 +4,13 @@ use std::io::{self, Write};
 
 use untaken_findings::{Finding, FindingState, Rank, SignalKind};
 use untaken_model::ClosedSet;
+use untaken_reports::RunFilter;
 use untaken_service::{CountCheckedRuns, FindingWithRuns, GetFindingCaveats, ListFindings};
 use untaken_wording::findings::{COUNT_IS_PARTIAL, LIMIT_OF_SIGNALS, describe_checked_runs};
 use untaken_wording::{format_number, format_time, pluralize};
 
 use crate::backend::Backend;
+use crate::commands::runs::{NO_RUNS, any_trace_matches};
 use crate::error::Result;
 use crate::terminal::{BOLD, DIM, escape_controls, format_table, print_note};
 
@@ -30,6 +32,10 @@ pub(in crate::commands) fn write_list(
     })?;
     let caveats = backend.execute(GetFindingCaveats {})?;
     let checked_runs = backend.execute(CountCheckedRuns { workflow })?;
+    let has_nothing = checked_runs == 0 && findings.is_empty() && caveats.describe().is_empty();
+    if has_nothing && !any_trace_matches(backend, RunFilter::default())? {
+        return Ok(writeln!(out, "There are no findings, because {NO_RUNS}.")?);
+    }
     let checked = describe_checked_runs(checked_runs, caveats.unread_runs);
     let shown: Vec<&Finding> = in_state(&findings, state).collect();
 

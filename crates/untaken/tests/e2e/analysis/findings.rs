@@ -218,3 +218,13 @@ fn expired_payloads_leave_the_rule_and_say_why_there_is_no_case() {
         .fails(3, "payloads are gone");
     assert!(!folder.path("cases").exists());
 }
+
+#[test]
+fn a_store_with_no_runs_says_how_to_get_some() {
+    let printed = Folder::with_empty_store().run(&["findings"]).ok();
+    assert!(
+        printed.contains("has no runs; `untaken serve`"),
+        "{printed}"
+    );
+    assert!(!printed.contains("label"), "{printed}");
+}
