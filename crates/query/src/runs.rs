@@ -1,8 +1,9 @@
-//! Lists runs, and reads one.
+//! Lists runs, and reads some by their ids.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
 
-use untaken_model::{Run, RunId, RunPrefix};
+use untaken_model::{Overview, Run, RunId, RunPrefix};
 use untaken_reports::{ListedRun, RunFilter};
 
 use crate::conditions::Conditions;
@@ -10,10 +11,10 @@ use crate::positions::{cold_position, is_future_sql};
 use crate::session::Session;
 use crate::{QueryError, QueryFuture, TenantQueries, run_blocking, run_filter};
 
-/// A run as the store has it, without its links to other runs.
-struct UnlinkedRun {
-    run: Run,
-    /// Whether a run in its thread may have been interrupted.
+/// Runs as the store has them, without their links to other runs.
+struct UnlinkedRuns {
+    runs: Vec<Run>,
+    /// Whether a run in one of their threads may have been interrupted.
     may_have_links: bool,
 }
 
@@ -32,37 +33,76 @@ impl TenantQueries {
     pub fn read_run(&self, prefix: RunPrefix) -> QueryFuture<'_, Run> {
         Box::pin(async move {
             let queries = self.clone();
-            let UnlinkedRun {
-                mut run,
-                may_have_links,
-            } = run_blocking(move || queries.read_unlinked_run(&prefix)).await?;
-            if !may_have_links {
-                return Ok(run);
-            }
-
-            // Only the view `runs` has the links.
-            let session = Session::internal(self).await?;
-            if let Some(linked) = find_hot_run(&session, run.run_id).await? {
-                run.overview.resumes_run_id = linked.overview.resumes_run_id;
-                run.overview.resumed_by_run_id = linked.overview.resumed_by_run_id;
-                run.overview.status = linked.overview.status;
-            }
-            Ok(run)
+            let read = move || {
+                let engine = &queries.store.engine;
+                let run_id = engine.find_run(&queries.tenant, &prefix)?;
+                queries.prepare_to_link(vec![engine.read_run(&queries.tenant, run_id)?])
+            };
+            Ok(self.link(run_blocking(read).await?).await?.remove(0))
         })
     }
 
-    fn read_unlinked_run(&self, prefix: &RunPrefix) -> untaken_store::Result<UnlinkedRun> {
-        let engine = &self.store.engine;
-        let run_id = engine.find_run(&self.tenant, prefix)?;
-        let run = self.with_visible_names(engine.read_run(&self.tenant, run_id)?)?;
-        let may_have_links = match run.overview.thread() {
-            Some(thread) => engine.may_have_interrupt(&self.tenant, thread)?,
-            None => false,
-        };
-        Ok(UnlinkedRun {
-            run,
+    /// Like [`Self::read_run`] for each of these, in this order, and much cheaper.
+    pub fn read_runs(&self, run_ids: Vec<RunId>) -> QueryFuture<'_, Vec<Run>> {
+        Box::pin(async move {
+            let queries = self.clone();
+            let read = move || {
+                queries.prepare_to_link(queries.store.engine.read_runs(&queries.tenant, &run_ids)?)
+            };
+            self.link(run_blocking(read).await?).await
+        })
+    }
+
+    /// The hot tier's runs in this thread that resume another, or that another has resumed.
+    pub fn list_linked_runs<'a>(&'a self, thread: &'a str) -> QueryFuture<'a, Vec<ListedRun>> {
+        Box::pin(async move {
+            let mut conditions = Conditions::default();
+            conditions.add("coalesce(thread, session) = ?", [thread.into()]);
+            conditions.add(
+                "coalesce(resumes_run_id, resumed_by_run_id) IS NOT NULL",
+                [],
+            );
+            select_runs(&Session::internal(self).await?, &conditions, "").await
+        })
+    }
+
+    /// Blocks.
+    fn prepare_to_link(&self, runs: Vec<Run>) -> untaken_store::Result<UnlinkedRuns> {
+        let threads: BTreeSet<&str> = runs
+            .iter()
+            .filter_map(|run| run.overview.thread())
+            .collect();
+        let mut may_have_links = false;
+        for thread in threads {
+            if self.store.engine.may_have_interrupt(&self.tenant, thread)? {
+                may_have_links = true;
+                break;
+            }
+        }
+        let visible = runs.into_iter().map(|run| self.with_visible_names(run));
+        Ok(UnlinkedRuns {
+            runs: visible.collect::<untaken_store::Result<_>>()?,
             may_have_links,
         })
+    }
+
+    async fn link(&self, unlinked: UnlinkedRuns) -> Result<Vec<Run>, QueryError> {
+        let mut runs = unlinked.runs;
+        if !unlinked.may_have_links {
+            return Ok(runs);
+        }
+
+        // Only the view `runs` has the links.
+        let session = Session::internal(self).await?;
+        let linked_by_id = find_hot_runs(&session, &runs).await?;
+        for run in &mut runs {
+            if let Some(linked) = linked_by_id.get(&run.run_id) {
+                run.overview.resumes_run_id = linked.resumes_run_id;
+                run.overview.resumed_by_run_id = linked.resumed_by_run_id;
+                run.overview.status = linked.status;
+            }
+        }
+        Ok(runs)
     }
 }
 
@@ -105,10 +145,19 @@ async fn list_hot_runs(
     select_runs(session, &conditions, &page_clause).await
 }
 
-async fn find_hot_run(session: &Session, run_id: RunId) -> Result<Option<ListedRun>, QueryError> {
+async fn find_hot_runs(
+    session: &Session,
+    runs: &[Run],
+) -> Result<HashMap<RunId, Overview>, QueryError> {
+    let run_ids: Vec<String> = runs.iter().map(|run| run.run_id.to_string()).collect();
     let mut conditions = Conditions::default();
-    conditions.add("run_id = ?", [run_id.to_string().into()]);
-    Ok(select_runs(session, &conditions, "").await?.pop())
+    match run_ids.as_slice() {
+        // An equality lets the scan skip the other runs' rows.
+        [only] => conditions.add("run_id = ?", [only.as_str().into()]),
+        _ => conditions.add_texts("array_has(?, run_id)", run_ids.iter().map(String::as_str)),
+    }
+    let listed = select_runs(session, &conditions, "").await?.into_iter();
+    Ok(listed.map(|run| (run.run_id, run.overview)).collect())
 }
 
 /// In the order of `ListPosition`: newest first, except that runs which claim to have started in the future come last.

@@ -56,7 +56,7 @@ pub use self::operations::retention::{
     CountRecords, ListPins, PinRequest, RetentionRequest, Unpin,
 };
 pub use self::operations::run_findings::{CountCheckedRuns, GetFindingCaveats, ListFindingsOfRun};
-pub use self::operations::runs::{DiffRuns, FindRun, GetRun, GetRunPair, RunComparison};
+pub use self::operations::runs::{DiffRuns, FindRun, GetRun, GetRunPair, GetRuns, RunComparison};
 pub use self::operations::sample::SampleRuns;
 pub use self::operations::search::{
     FindNeighbourWithText, GetFirstWords, SearchEvent, SearchEvents, SearchText,

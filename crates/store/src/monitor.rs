@@ -12,8 +12,14 @@ use crate::error::{Error, Result};
 #[derive(Clone, Default)]
 pub struct ScanMonitor {
     is_cancelled: Arc<AtomicBool>,
-    done: Arc<AtomicU64>,
-    total: Arc<AtomicU64>,
+    progress: Arc<SharedProgress>,
+}
+
+#[derive(Default)]
+struct SharedProgress {
+    is_queued: AtomicBool,
+    done: AtomicU64,
+    total: AtomicU64,
 }
 
 /// How much of its work a read has done. The unit is the read's own, so only the share has a meaning.
@@ -22,6 +28,9 @@ pub struct ScanProgress {
     pub done: u64,
     /// It grows if the read begins another pass.
     pub total: u64,
+    /// True while the read waits for other long reads to end.
+    #[serde(default)]
+    pub is_queued: bool,
 }
 
 impl ScanMonitor {
@@ -32,9 +41,14 @@ impl ScanMonitor {
 
     pub fn progress(&self) -> ScanProgress {
         ScanProgress {
-            done: self.done.load(Ordering::Relaxed),
-            total: self.total.load(Ordering::Relaxed),
+            done: self.progress.done.load(Ordering::Relaxed),
+            total: self.progress.total.load(Ordering::Relaxed),
+            is_queued: self.progress.is_queued.load(Ordering::Relaxed),
         }
+    }
+
+    pub fn set_queued(&self, is_queued: bool) {
+        self.progress.is_queued.store(is_queued, Ordering::Relaxed);
     }
 
     /// Fails if the read has been cancelled.
@@ -62,10 +76,10 @@ impl ScanMonitor {
     }
 
     pub(crate) fn add_total(&self, work: u64) {
-        self.total.fetch_add(work, Ordering::Relaxed);
+        self.progress.total.fetch_add(work, Ordering::Relaxed);
     }
 
     pub(crate) fn add_done(&self, work: u64) {
-        self.done.fetch_add(work, Ordering::Relaxed);
+        self.progress.done.fetch_add(work, Ordering::Relaxed);
     }
 }

@@ -6,10 +6,12 @@ use std::pin::pin;
 use futures::StreamExt;
 use tokio::runtime::Runtime;
 use untaken_ingest::{Batch, Limits};
+use untaken_model::{Run, RunId};
 use untaken_query::TimeLimitScope;
 use untaken_reports::search::{FoundRun, SearchProgress};
 use untaken_service::{
-    ImportReport, JsonOperation, RowStream, SearchEvent, SearchText, Service, SqlStream,
+    GetRun, GetRuns, ImportReport, JsonOperation, RowStream, SearchEvent, SearchText, Service,
+    SqlStream,
 };
 use untaken_store::{Options, ScanMonitor, SettleScope};
 use untaken_wording::pluralize;
@@ -57,6 +59,19 @@ impl Backend {
             }
             Self::Remote(remote, _) => remote.execute(&operation),
         }
+    }
+
+    /// Reads any number of runs, in this order.
+    pub(crate) fn read_runs(&self, run_ids: &[RunId]) -> Result<Vec<Run>> {
+        // For one run, the ledger says whose names were read.
+        if let &[run_id] = run_ids {
+            return Ok(vec![self.execute(GetRun { id: run_id.into() })?]);
+        }
+        let mut runs = Vec::with_capacity(run_ids.len());
+        for chunk in run_ids.chunks(GetRuns::MAX_RUNS) {
+            runs.extend(self.execute(GetRuns { runs: chunk.into() })?);
+        }
+        Ok(runs)
     }
 
     /// Starts a query. The time limit is for each batch, so a long result can be read to its end.

@@ -2,7 +2,7 @@
 
 use untaken_conversation::Conversation;
 use untaken_model::{Run, RunPrefix};
-use untaken_service::{ConversationOptions, GetConversation, GetRun};
+use untaken_service::{ConversationOptions, GetConversation};
 
 use crate::backend::Backend;
 use crate::error::Result;
@@ -40,12 +40,8 @@ pub(crate) fn load_runs(
         }
     };
 
-    let mut runs = Vec::new();
-    for &run_id in &last_reading.runs {
-        runs.push(backend.execute(GetRun { id: run_id.into() })?);
-    }
     Ok(LoadedRuns {
-        runs,
+        runs: backend.read_runs(&last_reading.runs)?,
         conversation,
         later: options.after(&last_reading),
         ticket: last_reading.ticket,

@@ -20,6 +20,8 @@ pub(crate) fn is_shown() -> bool {
 pub(crate) struct ProgressDisplay {
     started_at: Instant,
     bar: Option<ProgressBar>,
+    /// What the bar was made with.
+    template: &'static str,
 }
 
 impl ProgressDisplay {
@@ -27,12 +29,15 @@ impl ProgressDisplay {
         Self {
             started_at: Instant::now(),
             bar: None,
+            template: "",
         }
     }
 
     /// Shows nothing for an operation that has not begun to scan.
     pub(crate) fn show_share(&mut self, progress: ScanProgress) {
-        if progress.total > 0
+        if progress.is_queued {
+            self.show_text("Waiting for the server to finish other long reads".into());
+        } else if progress.total > 0
             && let Some(bar) = self.bar("Reading {wide_bar} {percent:>3}%")
         {
             bar.set_length(progress.total);
@@ -52,7 +57,11 @@ impl ProgressDisplay {
         self.bar = None;
     }
 
-    fn bar(&mut self, template: &str) -> Option<&ProgressBar> {
+    fn bar(&mut self, template: &'static str) -> Option<&ProgressBar> {
+        if template != self.template {
+            self.clear();
+            self.template = template;
+        }
         if self.bar.is_none() && self.started_at.elapsed() >= DELAY {
             let bar = ProgressBar::no_length()
                 .with_style(ProgressStyle::with_template(template).ok()?)

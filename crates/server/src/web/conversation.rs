@@ -6,7 +6,9 @@ use axum::{Extension, Form};
 use untaken_model::{Run, RunPrefix, SpanId};
 use untaken_pages::QueryParams;
 use untaken_pages::run::{self as pages, NoConversation, PartError, Reading, SessionWindow};
-use untaken_service::{Failure, GetExchanges, GetRun, GetUncutConversation, UncutConversation};
+use untaken_service::{
+    Failure, GetExchanges, GetRun, GetRuns, GetUncutConversation, UncutConversation,
+};
 
 use super::form::FormResult;
 use super::visitor::Visitor;
@@ -156,11 +158,8 @@ async fn load(
 
     let mut session_runs = None;
     if is_session {
-        let mut runs = Vec::new();
-        for &run_id in &content.runs {
-            runs.push(service.execute(GetRun { id: run_id.into() }).await?);
-        }
-        session_runs = Some(runs);
+        let runs = content.runs.clone();
+        session_runs = Some(service.execute(GetRuns { runs }).await?);
     }
     Ok(Loaded {
         opened,

@@ -2,6 +2,9 @@
 
 pub(crate) mod uncut;
 
+use std::collections::HashMap;
+use std::iter::successors;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_conversation::{ConversationPart, PartLimits};
@@ -161,27 +164,28 @@ async fn runs_of_session(service: &Service, run_id: RunId) -> Result<Vec<RunId>,
         }
     }
 
-    let mut run_ids = follow_links(service, &overview, |run| run.resumes_run_id).await?;
+    let is_linked = overview.resumes_run_id.is_some() || overview.resumed_by_run_id.is_some();
+    let mut linked = HashMap::new();
+    if is_linked && let Some(thread) = overview.thread() {
+        let runs = queries.list_linked_runs(thread).await?;
+        linked.extend(runs.into_iter().map(|run| (run.run_id, run.overview)));
+    }
+    let mut run_ids = follow_links(&linked, &overview, |run| run.resumes_run_id);
     run_ids.reverse();
     run_ids.push(run_id);
-    run_ids.extend(follow_links(service, &overview, |run| run.resumed_by_run_id).await?);
+    run_ids.extend(follow_links(&linked, &overview, |run| {
+        run.resumed_by_run_id
+    }));
     Ok(run_ids)
 }
 
 /// Links follow the order of a thread's runs, so they cannot form a circle.
-async fn follow_links(
-    service: &Service,
+fn follow_links(
+    linked: &HashMap<RunId, Overview>,
     start: &Overview,
     link: fn(&Overview) -> Option<RunId>,
-) -> Result<Vec<RunId>, Failure> {
-    let queries = service.queries_without_names();
-    let mut run_ids = Vec::new();
-    let mut next = link(start);
-    while let Some(run_id) = next {
-        run_ids.push(run_id);
-        next = link(&queries.read_run(run_id.into()).await?.overview);
-    }
-    Ok(run_ids)
+) -> Vec<RunId> {
+    successors(link(start), |run_id| link(linked.get(run_id)?)).collect()
 }
 
 /// Says whether [`GetConversation`] would give any content for a run, and gives none itself.

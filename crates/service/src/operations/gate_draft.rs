@@ -17,7 +17,7 @@ use super::explain::ExplainRuns;
 use super::findings::GetFinding;
 use super::lists::ListRuns;
 use super::payloads::{FixtureOptions, GetFixture};
-use super::runs::GetRun;
+use super::runs::{GetRun, GetRuns};
 use super::sample::SampleRuns;
 use super::selection::RunSelection;
 use crate::{Failure, FailureKind, Operation, Service};
@@ -138,6 +138,12 @@ async fn general_rule(
 /// Leaves out a run that has been removed since it was listed.
 async fn read_runs(service: &Service, run_ids: Vec<RunId>) -> Result<Vec<Run>, Failure> {
     let service = service.without_names();
+    let runs = run_ids.clone();
+    match service.execute(GetRuns { runs }).await {
+        Err(failure) if failure.kind == FailureKind::NotFound => {}
+        result => return result,
+    }
+
     let mut runs = Vec::new();
     for run_id in run_ids {
         match service.execute(GetRun { id: run_id.into() }).await {

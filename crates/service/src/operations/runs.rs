@@ -1,7 +1,7 @@
-//! Reading one run, or two to compare them.
+//! Reading runs by their ids, and comparing two.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use untaken_model::{Run, RunId, RunPrefix};
 use untaken_reports::diff::{RunDiff, WriteDiff};
 use untaken_store::{OpenMode, Scope};
@@ -47,6 +47,38 @@ impl Operation for GetRun {
             })
             .await?;
         Ok(queries.read_run(run_id.into()).await?)
+    }
+}
+
+/// Reads several runs, each with all of its rows. The answer has them in the same order.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetRuns {
+    #[schemars(length(max = GetRuns::MAX_RUNS))]
+    pub runs: Vec<RunId>,
+}
+
+impl GetRuns {
+    pub const MAX_RUNS: usize = 200;
+}
+
+impl Operation for GetRuns {
+    const NAME: &str = "read_runs";
+    const SCOPE: Scope = Scope::Read;
+    const OPEN_MODE: OpenMode = OpenMode::Read;
+    type Response = Vec<Run>;
+
+    async fn run(self, service: &Service) -> Result<Vec<Run>, Failure> {
+        if self.runs.len() > Self::MAX_RUNS {
+            return Err(Failure::invalid(format!(
+                "give up to {} runs at a time",
+                Self::MAX_RUNS
+            )));
+        }
+        let queries = service
+            .blocking(|service| service.queries_for_caller(Self::NAME, None))
+            .await?;
+        Ok(queries.read_runs(self.runs).await?)
     }
 }
 

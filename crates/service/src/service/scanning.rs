@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
+use tracing::Instrument;
 use untaken_store::{ScanMonitor, ScanOptions};
 
 use super::Service;
@@ -42,8 +43,12 @@ impl Service {
         &self,
         work: impl FnOnce(&Self) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let slot = self.scan_slots.clone().acquire_owned().await;
         let monitor = self.monitor();
+        monitor.set_queued(true);
+        let turn = self.scan_slots.clone().acquire_owned();
+        let slot = turn.instrument(tracing::info_span!("scan.wait")).await;
+        monitor.set_queued(false);
+
         let mut cancel = CancelOnDrop(Some(monitor.clone()));
         let service = self.with_monitor(monitor);
         let result = service

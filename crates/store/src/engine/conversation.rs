@@ -12,6 +12,7 @@ use untaken_retention::RemovalReason;
 
 use super::Engine;
 use crate::error::{Error, Result};
+use crate::format::PayloadReader;
 use crate::ledger_entry::{Event, Requester};
 
 /// How long one entry of the ledger covers a reading.
@@ -48,16 +49,17 @@ impl Engine {
         if run_ids.first() != reading.run_ids.first() {
             builder.leave_out_earlier_runs();
         }
+        let mut reader = PayloadReader::new(&self.storage.objects, &keys);
         // Each run is read twice, so that only one is in memory at a time.
         if run_ids.len() > 1 {
             for &run_id in run_ids {
-                if let Ok(records) = self.read_payloads(tenant, &keys, run_id) {
+                if let Ok(records) = self.read_payloads(tenant, &mut reader, run_id) {
                     builder.notice_run(&records);
                 }
             }
         }
         for &run_id in run_ids {
-            match self.read_payloads(tenant, &keys, run_id) {
+            match self.read_payloads(tenant, &mut reader, run_id) {
                 Ok(records) => builder.add_run(run_id, &records),
                 Err(Error::PayloadsGone(_, reason)) if reading.run_ids.len() > 1 => {
                     builder.add_missing_run(run_id, missing_part(reason));
@@ -80,7 +82,8 @@ impl Engine {
         let Some(keys) = self.keyring.get(tenant)? else {
             return Err(Error::NoSuchRun(reading.run_id.to_string()));
         };
-        let records = match self.read_payloads(tenant, &keys, reading.run_id) {
+        let mut reader = PayloadReader::new(&self.storage.objects, &keys);
+        let records = match self.read_payloads(tenant, &mut reader, reading.run_id) {
             // The session's other runs can still be read.
             Err(Error::PayloadsGone(..)) => return Ok(Vec::new()),
             records => records?,
@@ -99,7 +102,8 @@ impl Engine {
         let Some(keys) = self.keyring.get_if_available(tenant)? else {
             return Ok(false);
         };
-        match self.read_payloads(tenant, &keys, run_id) {
+        let mut reader = PayloadReader::new(&self.storage.objects, &keys);
+        match self.read_payloads(tenant, &mut reader, run_id) {
             Ok(records) => Ok(content::has_content(
                 &records,
                 &self.settings.rules(),

@@ -1,11 +1,11 @@
 //! Reads particular runs. A run reads the same whether or not it has settled.
 
+use foldhash::HashMap;
 use untaken_assembly::content;
 use untaken_assembly::split::is_split_off;
 use untaken_codec::{Bundle, Records};
 use untaken_conversation::Exchange;
 use untaken_model::{Run, RunId, RunPrefix, SpanId, Tenant};
-use untaken_privacy::Keys;
 use untaken_retention::RemovalReason;
 
 use super::Engine;
@@ -66,6 +66,20 @@ impl Engine {
         }
         self.read_stored(tenant, &stored)?
             .ok_or(Error::OnlyLogs(run_id))
+    }
+
+    /// Like [`Self::read_run`] for each of these, in this order. Each hot segment is read once.
+    pub fn read_runs(&self, tenant: &Tenant, run_ids: &[RunId]) -> Result<Vec<Run>> {
+        let hot_runs = self.read_hot_runs(tenant, run_ids)?.into_iter();
+        let mut hot_runs: HashMap<RunId, Run> = hot_runs.map(|run| (run.run_id, run)).collect();
+        let mut runs = Vec::with_capacity(run_ids.len());
+        for &run_id in run_ids {
+            runs.push(match hot_runs.remove(&run_id) {
+                Some(run) => run,
+                None => self.read_run(tenant, run_id)?,
+            });
+        }
+        Ok(runs)
     }
 
     /// What has settled of a run, and the version that it would get if everything settled now.
@@ -184,7 +198,8 @@ impl Engine {
         let Some(keys) = self.keyring.get(tenant)? else {
             return Err(Error::NoSuchRun(run_id.to_string()));
         };
-        let records = self.read_payloads(tenant, &keys, run_id)?;
+        let mut reader = PayloadReader::new(&self.storage.objects, &keys);
+        let records = self.read_payloads(tenant, &mut reader, run_id)?;
         let event = Event::RawRead {
             run_id,
             other_runs: None,
@@ -196,7 +211,7 @@ impl Engine {
     pub(super) fn read_payloads(
         &self,
         tenant: &Tenant,
-        keys: &Keys,
+        reader: &mut PayloadReader<'_>,
         run_id: RunId,
     ) -> Result<Bundle> {
         let (stored, next) = self.look_up_next_version(tenant, run_id)?;
@@ -212,7 +227,6 @@ impl Engine {
         let Some(entry) = stored.entry() else {
             return Err(Error::NoSuchRun(run_id.to_string()));
         };
-        let mut reader = PayloadReader::new(&self.storage.objects, keys);
         Ok(reader.read_settled(entry)?.unwrap_or_default())
     }
 }

@@ -38,6 +38,8 @@ impl Default for ScanOptions<'_> {
     }
 }
 
+type Visitor<'a> = dyn FnMut(Run, Time) -> ControlFlow<()> + 'a;
+
 /// What a reader sends to the visitor.
 enum Message {
     Runs(Vec<(Run, Time)>),
@@ -65,12 +67,17 @@ impl Snapshot {
         mut visit: impl FnMut(Run, Time) -> ControlFlow<()>,
     ) -> Result<()> {
         let monitor = &options.monitor;
-        monitor.add_total(self.segments.iter().map(|segment| segment.runs).sum());
+        let settled_runs: u64 = self.segments.iter().map(|segment| segment.runs).sum();
+        let unsettled_runs = self.open_runs.run_ids().count() as u64;
+        monitor.add_total(settled_runs + unsettled_runs);
         let mut visit = |run, arrived_at| {
             monitor.flow()?;
             visit(run, arrived_at)
         };
-        if self.scan_unsettled(options, &mut visit)?.is_continue() {
+        let flow = with_progress(monitor, unsettled_runs, &mut visit, |visit| {
+            self.scan_unsettled(options, visit)
+        })?;
+        if flow.is_continue() {
             self.scan_segments(options, &mut visit)?;
         }
         monitor.check()
@@ -79,7 +86,7 @@ impl Snapshot {
     fn scan_unsettled(
         &self,
         options: &ScanOptions<'_>,
-        visit: &mut dyn FnMut(Run, Time) -> ControlFlow<()>,
+        visit: &mut Visitor<'_>,
     ) -> Result<ControlFlow<()>> {
         // A note does not bring back the steps of a run that has been removed.
         let is_left_out = |run_id| self.open_runs.removed.contains(&run_id);
@@ -95,11 +102,7 @@ impl Snapshot {
     }
 
     /// Of `n` readers, each takes every `n`th segment. The visitor goes round them in turn.
-    fn scan_segments(
-        &self,
-        options: &ScanOptions<'_>,
-        visit: &mut dyn FnMut(Run, Time) -> ControlFlow<()>,
-    ) -> Result<()> {
+    fn scan_segments(&self, options: &ScanOptions<'_>, visit: &mut Visitor<'_>) -> Result<()> {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let reader_count = cores.min(MAX_READER_THREADS).min(self.segments.len());
         thread::scope(|scope| {
@@ -118,10 +121,12 @@ impl Snapshot {
             // Returning drops the receivers, which stops the readers.
             for (segment, receiver) in self.segments.iter().zip(receivers.iter().cycle()) {
                 options.monitor.check()?;
-                if receive_segment(receiver, visit)?.is_break() {
+                let flow = with_progress(&options.monitor, segment.runs, visit, |visit| {
+                    receive_segment(receiver, visit)
+                })?;
+                if flow.is_break() {
                     break;
                 }
-                options.monitor.add_done(segment.runs);
             }
             Ok(())
         })
@@ -175,9 +180,32 @@ impl Snapshot {
     }
 }
 
+/// Has `read` visit some of `run_count` runs. Each counts as done once it has been visited, and those
+/// that are left out count at the end.
+fn with_progress(
+    monitor: &ScanMonitor,
+    run_count: u64,
+    visit: &mut Visitor<'_>,
+    read: impl FnOnce(&mut Visitor<'_>) -> Result<ControlFlow<()>>,
+) -> Result<ControlFlow<()>> {
+    let mut remaining = run_count;
+    let flow = read(&mut |run, arrived_at| {
+        visit(run, arrived_at)?;
+        if remaining > 0 {
+            remaining -= 1;
+            monitor.add_done(1);
+        }
+        ControlFlow::Continue(())
+    })?;
+    if flow.is_continue() {
+        monitor.add_done(remaining);
+    }
+    Ok(flow)
+}
+
 fn receive_segment(
     receiver: &Receiver<Message>,
-    visit: &mut dyn FnMut(Run, Time) -> ControlFlow<()>,
+    visit: &mut Visitor<'_>,
 ) -> Result<ControlFlow<()>> {
     for message in receiver {
         match message {

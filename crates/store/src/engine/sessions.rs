@@ -23,6 +23,14 @@ pub struct SessionTurn {
     pub is_first: bool,
 }
 
+/// What a filter keeps.
+struct Listing {
+    /// The turns of the sessions in which it keeps a run, sorted.
+    turns: Vec<Turn>,
+    /// How many of the runs that it keeps have no session.
+    lone_runs: u64,
+}
+
 impl Snapshot {
     /// Like [`Snapshot::scan`], with the runs of each session together and in order. If the filter
     /// keeps one run of a session, all of them are visited.
@@ -35,7 +43,15 @@ impl Snapshot {
         max_waiting_bytes: u64,
         mut visit: impl FnMut(SessionTurn) -> ControlFlow<()>,
     ) -> Result<()> {
-        let turns = self.list_turns(options)?;
+        let Listing { turns, lone_runs } = self.list_turns(options)?;
+        // A run may be visited long after it is read, so the progress counts visits.
+        options.monitor.add_total(turns.len() as u64 + lone_runs);
+        let mut visit = |turn| {
+            visit(turn)?;
+            options.monitor.add_done(1);
+            ControlFlow::Continue(())
+        };
+
         let passes = plan::plan_passes(&turns, max_waiting_bytes);
         for (index, stretches) in passes.iter().enumerate() {
             let pass = Pass::new(stretches, index == 0);
@@ -46,8 +62,8 @@ impl Snapshot {
         Ok(())
     }
 
-    /// The sorted turns of the sessions that the filter keeps. This reads only a few columns.
-    fn list_turns(&self, options: &ScanOptions<'_>) -> Result<Vec<Turn>> {
+    /// This reads only a few columns.
+    fn list_turns(&self, options: &ScanOptions<'_>) -> Result<Listing> {
         let filter = options.filter.as_ref();
         let listing = ScanOptions {
             filter: None,
@@ -55,15 +71,16 @@ impl Snapshot {
                 .with_columns::<Overview>(&SESSION_COLUMNS)
                 .with_columns::<Overview>(&["started_at", "spans", "actions"])
                 .with_columns::<Overview>(filter.map_or(&[], |filter| &filter.columns)),
-            // This pass is so short that it would only make the progress jump back.
             monitor: options.monitor.without_progress(),
         };
 
         let mut turns = Vec::new();
+        let mut lone_runs = 0;
         let mut session_numbers: HashMap<Text, u32> = HashMap::default();
         let mut is_kept = Vec::new();
         self.scan(&listing, |run, arrived_at| {
             let Some(key) = session_key(&run, self.keys.as_deref()) else {
+                lone_runs += u64::from(filter.is_none_or(|filter| (filter.keeps)(run, arrived_at)));
                 return ControlFlow::Continue(());
             };
             let session = *session_numbers.entry(key).or_insert(is_kept.len() as u32);
@@ -83,7 +100,7 @@ impl Snapshot {
         })?;
         turns.retain(|turn| is_kept[turn.session as usize]);
         turns.sort_unstable();
-        Ok(turns)
+        Ok(Listing { turns, lone_runs })
     }
 }
 
@@ -138,7 +155,7 @@ impl<'p> Pass<'p> {
                 .projection
                 .clone()
                 .with_columns::<Overview>(&["started_at"]),
-            monitor: options.monitor.clone(),
+            monitor: options.monitor.without_progress(),
         }
     }
 

@@ -34,6 +34,44 @@ fn a_scan_gives_each_run_as_it_reads_by_its_id() {
 }
 
 #[test]
+fn runs_that_are_read_together_are_as_they_read_alone() {
+    let store = store_with_every_kind_of_run();
+    store.erase(7);
+    store.append_runs(300..302);
+    let numbers = Vec::from_iter((1..302).rev().chain([5]));
+    let run_ids = Vec::from_iter(numbers.iter().map(|&number| run_id(number)));
+
+    let together = store.store.engine.read_runs(&store.tenant, &run_ids);
+    assert_eq!(together.unwrap(), store.read_runs(numbers));
+}
+
+#[test]
+fn progress_moves_with_each_run_that_is_visited() {
+    let store = TestStore::new();
+    store.append_runs(1..41);
+    store.settle();
+    store.append_runs(41..51);
+    let snapshot = store.store.engine.snapshot(&store.tenant).unwrap();
+
+    for is_by_session in [false, true] {
+        let options = ScanOptions::default();
+        let mut seen = Vec::new();
+        let mut look = || {
+            let progress = options.monitor.progress();
+            seen.push([progress.done, progress.total]);
+            ControlFlow::Continue(())
+        };
+        let result = if is_by_session {
+            snapshot.visit_sessions(&options, u64::MAX, |_turn| look())
+        } else {
+            snapshot.scan(&options, |_run, _arrived_at| look())
+        };
+        result.unwrap();
+        assert_eq!(seen, Vec::from_iter((0..50).map(|done| [done, 50])));
+    }
+}
+
+#[test]
 fn a_filter_leaves_out_the_runs_whose_overview_fails_it() {
     let store = store_with_every_kind_of_run();
     let options = ScanOptions {

@@ -3,10 +3,10 @@
 use serde_json::json;
 use untaken_model::{Run, RunId};
 use untaken_reports::{RunFilter, SheetLimit};
-use untaken_service::{Failure, FindRun, GetRun, ListRuns, Service, SqlSheet};
+use untaken_service::{Failure, FindRun, GetRun, GetRuns, ListRuns, Service, SqlSheet};
 
 /// The most turns of a conversation that are aligned with another's.
-const MAX_TURNS: u32 = 200;
+const MAX_TURNS: u32 = GetRuns::MAX_RUNS as u32;
 
 /// Each of these is in some selector, and hardly ever in an id.
 const SELECTOR_MARKS: [&str; 7] = ["=", "<", ">", "(", " in ", "run.", "!"];
@@ -53,11 +53,11 @@ impl Side {
 }
 
 pub(super) async fn read_runs(service: &Service, ids: &[RunId]) -> Result<Vec<Run>, Failure> {
-    let mut runs = Vec::new();
-    for &id in ids {
-        runs.push(service.execute(GetRun { id: id.into() }).await?);
+    // For one run, the ledger says whose names were read.
+    if let &[id] = ids {
+        return Ok(vec![service.execute(GetRun { id: id.into() }).await?]);
     }
-    Ok(runs)
+    service.execute(GetRuns { runs: ids.into() }).await
 }
 
 async fn turns_of_conversation(service: &Service, session: &str) -> Result<Vec<RunId>, Failure> {

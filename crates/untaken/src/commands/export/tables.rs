@@ -10,7 +10,7 @@ use arrow::json::writer::LineDelimited;
 use untaken_model::{RunId, Time};
 use untaken_query::WITH_ARRIVAL_SUFFIX;
 use untaken_service::{ColdRuns, ExportOtlp, GetRun};
-use untaken_store::OpenMode;
+use untaken_store::{OpenMode, ScanProgress};
 use untaken_wording::{format_number, pluralize};
 
 use crate::backend::Backend;
@@ -111,10 +111,17 @@ impl<'a> TableExporter<'a> {
         let run_ids = self.query_run_ids()?;
         let path = self.folder.join(SPANS_FILE);
         write_atomically(&path, |file| {
+            let mut display = ProgressDisplay::new();
+            let mut progress = ScanProgress {
+                total: run_ids.len() as u64,
+                ..ScanProgress::default()
+            };
             for chunk in run_ids.chunks(ExportOtlp::MAX_RUNS) {
                 for otlp_request in self.backend.execute(ExportOtlp { runs: chunk.into() })? {
                     writeln!(file, "{otlp_request}")?;
                 }
+                progress.done += chunk.len() as u64;
+                display.show_share(progress);
             }
             Ok(())
         })?;

@@ -1,5 +1,7 @@
 //! Checks runs as they were recorded, with no replay.
 
+use std::collections::BTreeSet;
+
 use untaken_assembly::ActionRules;
 use untaken_assembly::fixture::{FixtureTurn, ProseArguments};
 use untaken_cases::{read_fixture, read_rules, runs_of_fixture};
@@ -99,18 +101,18 @@ pub(crate) fn read_earlier_turns(run: &Run, backend: &Backend) -> Result<Earlier
     let Some(session) = run.overview.session.as_deref() else {
         return Ok(EarlierTurns::default());
     };
-    let newest_first = backend.execute(ListRuns(RunFilter {
+    let turns = backend.execute(ListRuns(RunFilter {
         session: Some(session.into()),
         ..RunFilter::default()
     }))?;
-    let mut runs = Vec::new();
-    for turn in newest_first.iter().rev() {
-        if turn.run_id == run.run_id {
-            break;
-        }
-        let id = turn.run_id.into();
-        runs.push(backend.execute(GetRun { id })?);
-    }
+    // The order is that of a gate over the store, also among turns that began at the same time.
+    let places = turns
+        .iter()
+        .map(|turn| (turn.overview.started_at, turn.run_id));
+    let places = BTreeSet::from_iter(places);
+    let earlier = places.range(..(run.overview.started_at, run.run_id));
+    let run_ids = Vec::from_iter(earlier.map(|&(_started_at, run_id)| run_id));
+    let runs = backend.read_runs(&run_ids)?;
 
     // This is asked last, so that it covers a turn that was removed meanwhile.
     let id = run.run_id.into();

@@ -82,7 +82,7 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
         "pin" | "unpin" => vec![json!({ "run": REFUND })],
         "erase" => vec![json!({ "run": REFUND }), json!({ "person": "re_77TgH2m" })],
         "restore" | "export" => vec![json!({}), json!({ "runs": [REFUND] })],
-        "export/otlp" => vec![json!({ "runs": [REFUND] })],
+        "export/otlp" | "read-runs" => vec![json!({ "runs": [REFUND] })],
         "maintain" => vec![
             json!({ "every_tenant": true }),
             json!({ "every_tenant": true, "keeping": { "retention": { "hot": "0s" } } }),
