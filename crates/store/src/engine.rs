@@ -152,8 +152,9 @@ impl Engine {
     }
 
     pub(crate) fn reload_backlog(&self) -> Result<()> {
-        self.backlog
-            .set(self.storage.catalog.read(pending::total_volume)?);
+        let shard_count = self.own_shard.live_count()?;
+        let volume = self.storage.catalog.read(pending::total_volume)?;
+        self.backlog.set(volume, shard_count);
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ pub(crate) use self::segment_walk::{IndexedSegment, SegmentWalk};
 use crate::catalog::run_index::{self, RunIndexEntry};
 use crate::catalog::segments::{self, TableFile};
 use crate::catalog::sqlite::Sqlite;
-use crate::catalog::{Catalog, Transaction, tenants};
+use crate::catalog::{Catalog, Transaction, pending, retired, tenants};
 use crate::error::{Error, Refusal, Result};
 use crate::fleet::Fleet;
 use crate::folder::{CATALOG_FILE, FolderLock, MOVED_FILE, OpenMode};
@@ -140,16 +140,30 @@ impl Storage {
         ]);
     }
 
-    /// Has batch objects deleted. Call it after the catalog has dropped them.
+    /// Drops the batches that have no pending chunk left, and returns their names. After the commit,
+    /// pass those to [`Self::retire_batches`].
+    pub(crate) fn drop_empty_batches(&self, tx: &dyn Transaction) -> Result<Vec<String>> {
+        let names = pending::delete_empty_batches(tx)?;
+        // In the same transaction, so that an erasure on another node cannot miss one of the objects.
+        if self.catalog.is_shared() {
+            retired::insert(tx, &self.batch_paths(&names))?;
+        }
+        Ok(names)
+    }
+
+    /// Has the objects of dropped batches deleted.
     pub(crate) fn retire_batches(&self, names: &[String]) {
         for name in names {
             self.recent_batches.forget(name);
         }
-        let paths = names
-            .iter()
-            .map(|name| self.objects.batch_path(name))
-            .collect();
-        self.collector.retire(paths);
+        if !self.catalog.is_shared() {
+            self.collector.retire(self.batch_paths(names));
+        }
+    }
+
+    fn batch_paths(&self, names: &[String]) -> Vec<PathBuf> {
+        let paths = names.iter().map(|name| self.objects.batch_path(name));
+        paths.collect()
     }
 }
 

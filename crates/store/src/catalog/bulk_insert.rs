@@ -1,13 +1,15 @@
 //! Inserts many rows with few statements. All writers share one lock, so a transaction should not
 //! spend a statement on each of thousands of rows.
 
-use rusqlite::types::{Value, ValueRef};
+use rusqlite::types::Value;
 
-use super::sql::{Param, Params, Transaction};
+use super::sql::{Params, Transaction};
 use crate::error::Result;
 
 /// Stands for the rows in a statement.
-const ROWS: &str = "(ROWS)";
+pub(super) const ROWS: &str = "(ROWS)";
+/// The database inserts these while the next are being encoded.
+const ROWS_PER_STATEMENT: usize = 256;
 
 /// Inserts rows in the order in which they are added. No two of them may have the same key.
 #[must_use = "the last rows are inserted by `finish`"]
@@ -17,6 +19,7 @@ pub(crate) struct BulkInsert<'a> {
     sql: &'a str,
     /// The statement for a database that takes one row at a time.
     for_one: Option<String>,
+    /// The rows that have not been sent, by column. It is empty if there are none.
     waiting: Vec<Vec<Value>>,
 }
 
@@ -31,43 +34,36 @@ impl<'a> BulkInsert<'a> {
     }
 
     pub(crate) fn add(&mut self, row: Params<'_>) -> Result<()> {
-        if self.tx.rows_per_insert() == 1 {
+        if self.tx.arrays().is_none() {
             let sql = self
                 .for_one
-                .get_or_insert_with(|| with_placeholders(self.sql, 1, row.len()));
+                .get_or_insert_with(|| for_one_row(self.sql, row.len()));
             return self.tx.execute(sql, row);
         }
 
-        let values = row.iter().map(|param| Value::try_from(param.to_cell()));
-        self.waiting.push(values.collect::<Result<_, _>>()?);
-        if self.waiting.len() == self.tx.rows_per_insert() {
-            self.send(&self.waiting)?;
-            self.waiting.clear();
+        self.waiting.resize_with(row.len(), Vec::new);
+        for (column, param) in self.waiting.iter_mut().zip(row) {
+            column.push(param.to_cell().try_into()?);
+        }
+        if self.waiting[0].len() == ROWS_PER_STATEMENT {
+            self.send()?;
         }
         Ok(())
     }
 
-    /// Each statement has a power of two rows, so that few statements are ever prepared.
-    pub(crate) fn finish(self) -> Result<()> {
-        let mut rest = &self.waiting[..];
-        while let Some(exponent) = rest.len().checked_ilog2() {
-            let (rows, later_rows) = rest.split_at(1 << exponent);
-            self.send(rows)?;
-            rest = later_rows;
-        }
-        Ok(())
+    pub(crate) fn finish(mut self) -> Result<()> {
+        self.send()
     }
 
-    /// There is at least one row.
-    fn send(&self, rows: &[Vec<Value>]) -> Result<()> {
-        let cells: Vec<ValueRef<'_>> = rows.iter().flatten().map(ValueRef::from).collect();
-        let params: Vec<&dyn Param> = cells.iter().map(|cell| cell as &dyn Param).collect();
-        let sql = with_placeholders(self.sql, rows.len(), rows[0].len());
-        self.tx.execute(&sql, &params)
+    fn send(&mut self) -> Result<()> {
+        let columns = std::mem::take(&mut self.waiting);
+        match self.tx.arrays() {
+            Some(arrays) if !columns.is_empty() => arrays.insert_columns(self.sql, columns),
+            _ => Ok(()),
+        }
     }
 }
 
-fn with_placeholders(sql: &str, row_count: usize, column_count: usize) -> String {
-    let row = format!("({})", vec!["?"; column_count].join(", "));
-    sql.replace(ROWS, &vec![row; row_count].join(", "))
+pub(super) fn for_one_row(sql: &str, column_count: usize) -> String {
+    sql.replace(ROWS, &format!("({})", vec!["?"; column_count].join(", ")))
 }

@@ -10,14 +10,13 @@ use super::settings;
 use super::sql::Transaction;
 use crate::error::Result;
 
-const SETTING: &str = "clock";
 const HOUR: i64 = 3_600_000_000_000;
 /// A store may lie unused for this long before its clock is doubted.
 const MAX_JUMP_FORWARD: i64 = 180 * 24 * HOUR;
 const MAX_JUMP_BACK: i64 = 24 * HOUR;
 
 pub(crate) fn last_trusted(tx: &dyn Transaction) -> Result<Option<Time>> {
-    if let Some(time) = settings::get(tx, SETTING)? {
+    if let Some(time) = settings::get(tx, settings::CLOCK)? {
         return Ok(Some(time));
     }
     // A store of format version 1 has no such setting.
@@ -25,7 +24,7 @@ pub(crate) fn last_trusted(tx: &dyn Transaction) -> Result<Option<Time>> {
 }
 
 pub(crate) fn trust(tx: &dyn Transaction, time: Time) -> Result<()> {
-    settings::set(tx, SETTING, &time)
+    settings::set(tx, settings::CLOCK, &time)
 }
 
 /// The time to use for expiry: `now`, unless the clock has jumped forward.

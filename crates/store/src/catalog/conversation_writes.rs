@@ -92,16 +92,16 @@ pub(crate) fn known_topics(
     tx.rows_for_list(sql, tenant, topics, |row| row.get("topic_hash"))
 }
 
-/// In order.
-pub(crate) fn first_of_topic(
+/// The first `limit` writes of each topic. Those of one topic are together, and in order.
+pub(crate) fn first_of_topics(
     tx: &dyn Transaction,
     tenant: &Tenant,
-    topic: i64,
+    topics: &[i64],
     limit: usize,
 ) -> Result<Vec<StoredWrite>> {
     let sql = "SELECT * FROM conversation_writes INDEXED BY conversation_writes_by_topic
-               WHERE tenant = ? AND topic_hash = ? ORDER BY began_at, run_id, position LIMIT ?";
-    tx.rows(sql, &[tenant, &topic, &limit], read_write)
+               WHERE tenant = ?1 AND topic_hash = ITEM ORDER BY began_at, run_id, position LIMIT ?2";
+    tx.rows_for_each(sql, &[tenant, &limit], topics, read_write)
 }
 
 /// The run's calls of the tool on which a rule fires, in order.

@@ -4,13 +4,13 @@ mod stamps;
 
 use std::ops::RangeInclusive;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use untaken_model::{RunId, Tenant, Time};
 
 pub(crate) use self::stamps::stamps;
 use super::bulk_insert::BulkInsert;
 use super::run_index::RunLocation;
-use super::sql::{Param, Row, Transaction};
+use super::sql::{Row, Transaction};
 use super::volume::Volume;
 use crate::error::Result;
 use crate::objects::ByteRange;
@@ -167,22 +167,10 @@ pub(crate) fn runs_with_ids(
     tenant: &Tenant,
     run_ids: &[RunId],
 ) -> Result<Vec<PendingRun>> {
-    const IDS_PER_STATEMENT: usize = 128;
-
-    let placeholders = ["?"; IDS_PER_STATEMENT].join(", ");
     let sql = format!(
-        "{SELECT_CHUNKS} WHERE tenant = ? AND run_id IN ({placeholders})
-         ORDER BY run_id, batch, block_offset"
+        "{SELECT_CHUNKS} WHERE tenant = ? AND run_id IN (LIST) ORDER BY run_id, batch, block_offset"
     );
-    let mut chunks = Vec::new();
-    for some_ids in run_ids.chunks(IDS_PER_STATEMENT) {
-        let mut params: Vec<&dyn Param> = vec![tenant];
-        // The last ids are repeated to fill the statement, so that only one is ever prepared.
-        for run_id in some_ids.iter().cycle().take(IDS_PER_STATEMENT) {
-            params.push(run_id);
-        }
-        chunks.extend(tx.rows(&sql, &params, read_chunk)?);
-    }
+    let chunks = tx.rows_for_list(&sql, tenant, run_ids, read_chunk)?;
     Ok(group_by_run(chunks))
 }
 
@@ -248,16 +236,22 @@ pub(crate) struct RunSize {
     pub(crate) stored_bytes: u64,
 }
 
-pub(crate) fn run_size(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Result<RunSize> {
+/// A run that has no records is left out. No id may be given twice.
+pub(crate) fn run_sizes(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_ids: &[RunId],
+) -> Result<HashMap<RunId, RunSize>> {
     // One statement, since this runs for every run of every request.
     let sql = "
-        SELECT records, bytes AS pending_bytes, NULL AS place
-        FROM pending WHERE tenant = ?1 AND run_id = ?2
+        SELECT run_id, records, bytes AS pending_bytes, NULL AS place
+        FROM pending WHERE tenant = ?1 AND run_id = ITEM
         UNION ALL
-        SELECT records, 0, CASE WHEN has_payloads THEN place END
-        FROM receipts WHERE tenant = ?1 AND run_id = ?2";
-    let mut size = RunSize::default();
-    tx.for_each_row(sql, &[tenant, &run_id], |row| {
+        SELECT run_id, records, 0, CASE WHEN has_payloads THEN place END
+        FROM receipts WHERE tenant = ?1 AND run_id = ITEM";
+    let mut sizes: HashMap<RunId, RunSize> = HashMap::default();
+    tx.rows_for_each(sql, &[tenant], run_ids, |row| {
+        let size = sizes.entry(row.get("run_id")?).or_default();
         let settled = RunLocation::parse(row.bytes("place")?)?;
         let pending_bytes: u64 = row.get("pending_bytes")?;
         size.volume += Volume {
@@ -267,7 +261,7 @@ pub(crate) fn run_size(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> 
         size.stored_bytes += settled.payload_length.min(settled.expanded_bytes) + pending_bytes;
         Ok(())
     })?;
-    Ok(size)
+    Ok(sizes)
 }
 
 pub(crate) fn any_may_be_interrupted(tx: &dyn Transaction, tenant: &Tenant) -> Result<bool> {

@@ -3,6 +3,7 @@
 //! Writers take turns under one advisory lock, as they do in SQLite, so the same transactions give
 //! the same results in both databases.
 
+mod arrays;
 mod connect;
 mod lease;
 mod session;
@@ -89,9 +90,9 @@ impl Postgres {
     }
 
     fn migrate(&self) -> Result<()> {
-        let transaction = Box::new(self.lock_for_writing()?);
+        let transaction = Box::new(PostgresTransaction::new(self.writer.get()?));
         let tx: &dyn Transaction = &*transaction;
-        let found_version = schema_version(tx)?;
+        let found_version = lock_for_writing(&transaction, || schema_version(tx))?;
         self.check_version(found_version)?;
         if found_version == 0 {
             // `CREATE SCHEMA IF NOT EXISTS` needs the right to create one even if it exists.
@@ -119,34 +120,6 @@ impl Postgres {
         }
         Ok(())
     }
-
-    /// Begins a transaction that holds the writers' lock.
-    fn lock_for_writing(&self) -> Result<PostgresTransaction> {
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED;
-             SET LOCAL idle_in_transaction_session_timeout = '{STALL_SECONDS}s';
-             SET LOCAL lock_timeout = '{}s';
-             SELECT pg_advisory_xact_lock({WRITE_LOCK})",
-            STALL_SECONDS + 1
-        );
-        let transaction = PostgresTransaction::new(self.writer.get()?);
-        if transaction.run_script(&begin).is_ok() {
-            return Ok(transaction);
-        }
-        // The holder of the lock may have stalled in the middle of a statement or of its answer,
-        // which the idle timeout does not catch. Disconnect it, and try once more.
-        transaction.run_script(&format!(
-            "ROLLBACK;
-             SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-             WHERE locktype = 'advisory' AND granted
-               AND (classid::bigint << 32 | objid::bigint) = {WRITE_LOCK}
-               AND datname = current_database()
-               AND wait_event_type = 'Client'
-               AND state_change < now() - interval '{STALL_SECONDS}s'"
-        ))?;
-        transaction.run_script(&begin)?;
-        Ok(transaction)
-    }
 }
 
 impl Catalog for Postgres {
@@ -158,14 +131,15 @@ impl Catalog for Postgres {
     }
 
     fn begin_write(&self) -> Result<Box<dyn Transaction + '_>> {
-        let transaction: Box<dyn Transaction> = Box::new(self.lock_for_writing()?);
+        let transaction = PostgresTransaction::new(self.writer.get()?);
         // A newer node may have migrated the catalog since this one started. Senders should then
         // retry, so that they reach another node.
-        let found_version = transaction.value("SELECT version FROM format", &[])?;
+        let found_version =
+            lock_for_writing(&transaction, || read_version_and_settings(&transaction))?;
         self.check_version(found_version)
             .map_err(|error| Error::WriteFailed(error.into()))?;
-        self.held_leases.check_still_held(&*transaction)?;
-        Ok(transaction)
+        self.held_leases.check_still_held(&transaction)?;
+        Ok(Box::new(transaction))
     }
 
     fn location(&self) -> PathBuf {
@@ -200,6 +174,53 @@ impl Catalog for Postgres {
             .read(|from| copy.write(|to| copy_rows(&tables, from, to)))?;
         copy.write(|tx| settings::delete(tx, FLEET_ID_SETTING))
     }
+}
+
+/// Begins a transaction that holds the writers' lock, and calls `first_read` in it. That read is sent
+/// with the request for the lock, so it costs no round trip while the lock is held.
+fn lock_for_writing<T>(
+    transaction: &PostgresTransaction,
+    first_read: impl Fn() -> Result<T>,
+) -> Result<T> {
+    let begin = || {
+        for statement in [
+            "BEGIN ISOLATION LEVEL READ COMMITTED",
+            &format!("SET LOCAL idle_in_transaction_session_timeout = '{STALL_SECONDS}s'"),
+            &format!("SET LOCAL lock_timeout = '{}s'", STALL_SECONDS + 1),
+            &format!("SELECT pg_advisory_xact_lock({WRITE_LOCK})"),
+        ] {
+            transaction.execute(statement, &[])?;
+        }
+        first_read()
+    };
+    if let Ok(answer) = begin() {
+        return Ok(answer);
+    }
+    // The holder of the lock may have stalled in the middle of a statement or of its answer,
+    // which the idle timeout does not catch. Disconnect it, and try once more.
+    transaction.run_script(&format!(
+        "ROLLBACK;
+         SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+         WHERE locktype = 'advisory' AND granted
+           AND (classid::bigint << 32 | objid::bigint) = {WRITE_LOCK}
+           AND datname = current_database()
+           AND wait_event_type = 'Client'
+           AND state_change < now() - interval '{STALL_SECONDS}s'"
+    ))?;
+    begin()
+}
+
+/// Returns the catalog's format. The two settings are those that every batch needs.
+fn read_version_and_settings(transaction: &PostgresTransaction) -> Result<usize> {
+    let sql = "SELECT version, (SELECT value FROM settings WHERE name = ?) AS clock,
+                      (SELECT value FROM settings WHERE name = ?) AS sweep_count
+               FROM format";
+    let tx: &dyn Transaction = transaction;
+    tx.row(sql, &[&settings::CLOCK, &settings::SWEEP_COUNT], |row| {
+        transaction.keep_setting(settings::CLOCK, row.get("clock")?);
+        transaction.keep_setting(settings::SWEEP_COUNT, row.get("sweep_count")?);
+        row.get("version")
+    })
 }
 
 /// Zero for a database that has no catalog yet.

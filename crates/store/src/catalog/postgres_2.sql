@@ -33,7 +33,9 @@ CREATE TABLE signals (
     PRIMARY KEY (tenant, run_id, finding)
 );
 
-CREATE INDEX signals_by_finding ON signals (tenant, finding, began_at, run_id);
+-- The condition always holds, as do those of three indexes below. It keeps a look-up by run from scanning
+-- all of the tenant's entries in this index, as the planner would while it takes the table to be empty.
+CREATE INDEX signals_by_finding ON signals (tenant, finding, began_at, run_id) WHERE finding IS NOT NULL;
 
 CREATE TABLE signal_counts (
     tenant TEXT NOT NULL,
@@ -71,7 +73,7 @@ CREATE TABLE watched_turns (
     PRIMARY KEY (tenant, run_id)
 );
 
-CREATE INDEX watched_turns_by_session ON watched_turns (tenant, session, started_at, run_id);
+CREATE INDEX watched_turns_by_session ON watched_turns (tenant, session, started_at, run_id) WHERE session IS NOT NULL;
 CREATE INDEX watched_turns_by_wait ON watched_turns (tenant, waits_since) WHERE waits_since IS NOT NULL;
 
 CREATE TABLE watch_rechecks (
@@ -115,7 +117,7 @@ CREATE TABLE conversation_writes (
     PRIMARY KEY (tenant, run_id, position)
 );
 
-CREATE INDEX conversation_writes_by_topic ON conversation_writes (tenant, topic_hash, began_at);
+CREATE INDEX conversation_writes_by_topic ON conversation_writes (tenant, topic_hash, began_at) WHERE topic_hash IS NOT NULL;
 
 CREATE TABLE workflow_histories (
     tenant TEXT NOT NULL,
@@ -138,7 +140,7 @@ CREATE TABLE extreme_runs (
     PRIMARY KEY (tenant, run_id, kind, name)
 );
 
-CREATE INDEX extreme_runs_by_value ON extreme_runs (tenant, workflow, kind, name, value);
+CREATE INDEX extreme_runs_by_value ON extreme_runs (tenant, workflow, kind, name, value) WHERE workflow IS NOT NULL;
 
 CREATE TABLE version_counts (
     tenant TEXT NOT NULL,

@@ -1,18 +1,20 @@
 //! The table `retired`, which only a fleet has: objects that the catalog no longer lists, and that
 //! wait to be deleted.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
+use super::bulk_insert::BulkInsert;
 use super::sql::Transaction;
 use crate::error::Result;
 
-pub(crate) fn insert(tx: &dyn Transaction, path: &Path) -> Result<()> {
-    let path = path.to_string_lossy().into_owned();
-    tx.execute(
-        "INSERT INTO retired (path) VALUES (?) ON CONFLICT DO NOTHING",
-        &[&path],
-    )
+pub(crate) fn insert(tx: &dyn Transaction, paths: &[PathBuf]) -> Result<()> {
+    let sql = "INSERT INTO retired (path) VALUES (ROWS) ON CONFLICT DO NOTHING";
+    let mut insert = BulkInsert::new(tx, sql);
+    for path in as_texts(paths) {
+        insert.add(&[&path])?;
+    }
+    insert.finish()
 }
 
 pub(crate) fn list(tx: &dyn Transaction) -> Result<Vec<PathBuf>> {
@@ -29,7 +31,13 @@ pub(crate) fn older_than(tx: &dyn Transaction, age: Duration) -> Result<Vec<Path
     })
 }
 
-pub(crate) fn delete(tx: &dyn Transaction, path: &Path) -> Result<()> {
-    let path = path.to_string_lossy().into_owned();
-    tx.execute("DELETE FROM retired WHERE path = ?", &[&path])
+pub(crate) fn delete(tx: &dyn Transaction, paths: &[PathBuf]) -> Result<()> {
+    let sql = "DELETE FROM retired WHERE path IN (LIST)";
+    tx.rows_for_params_and_list(sql, &[], &as_texts(paths), |_row| Ok(()))?;
+    Ok(())
+}
+
+fn as_texts(paths: &[PathBuf]) -> Vec<String> {
+    let texts = paths.iter().map(|path| path.to_string_lossy().into_owned());
+    texts.collect()
 }

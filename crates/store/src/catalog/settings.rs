@@ -3,13 +3,24 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::sql::{Transaction, to_json};
+use super::sql::{Transaction, conversion_error, to_json};
 use crate::error::Result;
+
+/// The latest time that was trusted.
+pub(super) const CLOCK: &str = "clock";
+/// How many sweeps have found an orphan.
+pub(crate) const SWEEP_COUNT: &str = "sweeps";
 
 const SELECT: &str = "SELECT value FROM settings WHERE name = ?";
 
 pub(crate) fn get<T: DeserializeOwned>(tx: &dyn Transaction, name: &str) -> Result<Option<T>> {
-    tx.optional_row(SELECT, &[&name], |row| row.json("value"))
+    match tx.known_setting(name) {
+        Some(Some(json)) => serde_json::from_str(&json)
+            .map(Some)
+            .map_err(conversion_error),
+        Some(None) => Ok(None),
+        None => tx.optional_row(SELECT, &[&name], |row| row.json("value")),
+    }
 }
 
 /// A hash of the setting's stored text.

@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use untaken_findings::{Day, FindingId, FindingRun, FindingState, Signal};
 use untaken_model::{ClosedSet, Effect, RunId, Tenant};
 
+use super::bulk_insert::BulkInsert;
 use super::sql::{Row, Transaction};
 use crate::error::Result;
 
@@ -62,11 +63,15 @@ fn read_signal(row: &Row<'_>) -> Result<StoredSignal> {
     })
 }
 
-pub(crate) fn insert(tx: &dyn Transaction, tenant: &Tenant, signal: &StoredSignal) -> Result<()> {
-    let run = &signal.run;
-    tx.execute(
-        "INSERT INTO signals VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        &[
+pub(crate) fn insert(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    signals: &[StoredSignal],
+) -> Result<()> {
+    let mut insert = BulkInsert::new(tx, "INSERT INTO signals VALUES (ROWS)");
+    for signal in signals {
+        let run = &signal.run;
+        insert.add(&[
             tenant,
             &run.run_id,
             &signal.finding,
@@ -75,8 +80,9 @@ pub(crate) fn insert(tx: &dyn Transaction, tenant: &Tenant, signal: &StoredSigna
             &signal.effect.as_str(),
             &signal.times,
             &signal.is_own,
-        ],
-    )
+        ])?;
+    }
+    insert.finish()
 }
 
 /// Deletes the signals of these runs, and returns them.

@@ -5,13 +5,17 @@
 
 use std::ops::ControlFlow;
 
-use rusqlite::types::{FromSql, FromSqlError, ValueRef};
+use foldhash::HashSet;
+use rusqlite::types::{FromSql, FromSqlError, Value, ValueRef};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use untaken_findings::FindingId;
 use untaken_model::{ClosedSet, RunId, SpanId, Tenant, Text, Time};
 
 use crate::error::{Error, Result};
+
+/// Stands for one item of a list, in a statement that is run for each.
+pub(super) const ITEM: &str = "ITEM";
 
 /// The values of a statement's placeholders.
 pub(crate) type Params<'a> = &'a [&'a dyn Param];
@@ -27,12 +31,32 @@ pub(crate) trait Transaction {
     /// the statement's error may come from a later call. The transaction fails either way.
     fn execute(&self, sql: &str, params: Params<'_>) -> Result<()>;
 
-    /// How many rows it is best to insert with one statement.
-    fn rows_per_insert(&self) -> usize {
-        1
+    /// `None` if the database is in this process, where a statement for each row costs little.
+    fn arrays(&self) -> Option<&dyn ArrayStatements> {
+        None
+    }
+
+    /// A setting's JSON, or `Some(None)` for one that is absent, if that is known without asking.
+    fn known_setting(&self, _name: &str) -> Option<Option<String>> {
+        None
     }
 
     fn commit(self: Box<Self>) -> Result<()>;
+}
+
+/// Statements that do for whole arrays of values what they would do for one.
+pub(crate) trait ArrayStatements {
+    /// `sql` has `VALUES (ROWS)`. Like [`Transaction::execute`], this may not wait for the answer.
+    fn insert_columns(&self, sql: &str, columns: Vec<Vec<Value>>) -> Result<()>;
+
+    /// `sql` has [`ITEM`]. The rows of each item come together, in the order that `sql` gives them.
+    fn visit_rows_for_each(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        items: Vec<Value>,
+        visit: RowVisitor<'_>,
+    ) -> Result<()>;
 }
 
 impl dyn Transaction + '_ {
@@ -62,8 +86,9 @@ impl dyn Transaction + '_ {
         Ok(rows)
     }
 
-    /// For a statement whose placeholders are the tenant and then `IN (LIST)`. It is run as often as
-    /// the list needs.
+    /// For a statement whose placeholders are the tenant and then `IN (LIST)`. The list holds
+    /// ids, integers or texts. The statement is run on parts of it, so `ORDER BY` and `LIMIT` do not apply
+    /// to the whole.
     pub(crate) fn rows_for_list<T>(
         &self,
         sql: &str,
@@ -87,6 +112,10 @@ impl dyn Transaction + '_ {
         if list.is_empty() {
             return Ok(Vec::new());
         }
+        if self.arrays().is_some() {
+            let sql = sql.replace("IN (LIST)", &format!("= {ITEM}"));
+            return self.rows_for_each(&sql, first_params, &without_repeats(list), read);
+        }
         let placeholders: Vec<String> = (1..=VALUES_PER_STATEMENT)
             .map(|place| format!("?{}", first_params.len() + place))
             .collect();
@@ -99,6 +128,37 @@ impl dyn Transaction + '_ {
                 params.push(value);
             }
             rows.extend(self.rows(&sql, &params, &mut read)?);
+        }
+        Ok(rows)
+    }
+
+    /// The rows that a statement returns with each of the items in place of `ITEM`, which comes after
+    /// its unnumbered placeholders. This costs one round trip in all.
+    pub(crate) fn rows_for_each<T>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        items: &[impl Param],
+        mut read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        let mut visit = |row: &Row<'_>| {
+            rows.push(read(row)?);
+            Ok(ControlFlow::Continue(()))
+        };
+        if let Some(arrays) = self.arrays() {
+            let values = items.iter().map(|item| Value::try_from(item.to_cell()));
+            let values = values.collect::<Result<_, _>>()?;
+            arrays.visit_rows_for_each(sql, params, values, &mut visit)?;
+            return Ok(rows);
+        }
+
+        let sql = sql.replace(ITEM, &format!("?{}", params.len() + 1));
+        let mut all_params = params.to_vec();
+        for item in items {
+            all_params.push(item);
+            self.visit_rows(&sql, &all_params, &mut visit)?;
+            all_params.pop();
         }
         Ok(rows)
     }
@@ -145,6 +205,18 @@ impl dyn Transaction + '_ {
     pub(crate) fn exists(&self, sql: &str, params: Params<'_>) -> Result<bool> {
         Ok(self.optional_row(sql, params, |_row| Ok(()))?.is_some())
     }
+}
+
+fn without_repeats<T: Param>(list: &[T]) -> Vec<&T> {
+    let mut seen = HashSet::default();
+    let mut distinct = Vec::new();
+    for item in list {
+        let cell = item.to_cell();
+        if seen.insert((cell.as_i64().ok(), cell.as_bytes().ok())) {
+            distinct.push(item);
+        }
+    }
+    distinct
 }
 
 fn only_cell<T: FromCell>(row: &Row<'_>) -> Result<T> {

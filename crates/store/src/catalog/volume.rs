@@ -27,6 +27,13 @@ impl Volume {
         self.records >= limit.records || self.bytes >= limit.bytes
     }
 
+    pub(crate) fn divided_by(self, divisor: u64) -> Self {
+        Self {
+            records: self.records / divisor,
+            bytes: self.bytes / divisor,
+        }
+    }
+
     pub(crate) fn saturating_sub(self, other: Self) -> Self {
         Self {
             records: self.records.saturating_sub(other.records),

@@ -57,16 +57,14 @@ impl Engine {
         let keys = self.keyring.get_or_create(tenant)?;
         self.place_evaluations(tenant, &keys, &mut batch)?;
         report.rejections.merge(&batch.rejections);
-        let sizes: Vec<RunSize> = self.storage.catalog.read(|tx| {
-            batch
-                .run_ids()
-                .map(|run_id| pending::run_size(tx, tenant, run_id))
-                .collect()
-        })?;
+        let run_ids = Vec::from_iter(batch.run_ids());
+        let catalog = &self.storage.catalog;
+        let sizes = catalog.read(|tx| pending::run_sizes(tx, tenant, &run_ids))?;
 
         let mut versions = VersionBuilder::new(self, tenant, &keys);
         let mut chunks = Vec::new();
-        for (mut run, size) in batch.into_runs().zip(sizes) {
+        for mut run in batch.into_runs() {
+            let size = sizes.get(&run.run_id).copied().unwrap_or_default();
             // Duplicates must not count towards a run's limits, so near those they are found now.
             let may_exceed_limits = self.may_exceed_limits(size, &run.bundle);
             if duplicate_check == DuplicateCheck::Now || may_exceed_limits {
@@ -139,7 +137,7 @@ impl Engine {
             }
             tenants::add_counts(tx, tenant, counts)?;
             outbox.post(tx, tenant)?;
-            pending::delete_empty_batches(tx)
+            self.storage.drop_empty_batches(tx)
         })?;
         self.backlog.subtract(lost);
         self.storage.retire_batches(&empty_batches);

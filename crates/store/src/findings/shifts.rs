@@ -10,8 +10,8 @@ use untaken_findings::across_runs::shift::{Dimension, find_shifts};
 use untaken_model::{Influence, Observation, Run, RunId, Tenant, Text, Time};
 
 use super::Findings;
+use crate::catalog::run_index;
 use crate::catalog::shifts::{self, StoredShift};
-use crate::catalog::{run_index, signals};
 use crate::engine::ScanOptions;
 use crate::error::Result;
 use crate::format::{OverviewFilter, Projection};
@@ -103,7 +103,7 @@ fn judge_workflow(writer: &mut SignalWriter<'_>, workflow: &Text) -> Result<()> 
     for gone in standing.extract_if(.., is_gone) {
         shifts::delete(tx, tenant, &gone.finding)?;
         let subject = gone.shift.subject();
-        for run_id in signals::run_ids(tx, tenant, &gone.finding)? {
+        for run_id in writer.run_ids(&gone.finding)? {
             writer.retract(workflow, &subject, run_id)?;
         }
     }

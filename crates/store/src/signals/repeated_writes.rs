@@ -10,11 +10,12 @@ use untaken_findings::{FindingRun, SignalKind, Subject};
 use untaken_model::RunId;
 
 use super::writer::SignalWriter;
-use crate::catalog::conversation_writes;
+use crate::catalog::conversation_writes::{self, StoredWrite};
 use crate::error::Result;
 
 /// Later writes of a topic are not compared, so that one endless conversation cannot slow settling.
 const MAX_WRITES_OF_TOPIC: usize = 1000;
+const TOPICS_PER_READ: usize = 64;
 
 /// Removes the writes of some runs and adds others, and judges each topic that this changes.
 pub(super) fn update(
@@ -41,15 +42,17 @@ pub(super) fn update(
     changed.extend(conversation_writes::known_topics(tx, tenant, &topics)?);
 
     conversation_writes::insert(tx, tenant, added)?;
-    for topic in changed {
-        judge(writer, topic)?;
+    for topics in Vec::from_iter(changed).chunks(TOPICS_PER_READ) {
+        let stored = conversation_writes::first_of_topics(tx, tenant, topics, MAX_WRITES_OF_TOPIC)?;
+        for of_topic in stored.chunk_by(|one, next| one.write.topic_hash == next.write.topic_hash) {
+            judge(writer, of_topic)?;
+        }
     }
     Ok(())
 }
 
-fn judge(writer: &mut SignalWriter<'_>, topic: i64) -> Result<()> {
-    let stored =
-        conversation_writes::first_of_topic(writer.tx, writer.tenant, topic, MAX_WRITES_OF_TOPIC)?;
+/// `stored` are the writes of one topic, in order.
+fn judge(writer: &mut SignalWriter<'_>, stored: &[StoredWrite]) -> Result<()> {
     let writes: Vec<_> = stored.iter().map(|stored| &stored.write).collect();
     for (stored, verdict) in stored.iter().zip(find_repeats(&writes)) {
         if verdict == stored.verdict {

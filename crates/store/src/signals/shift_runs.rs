@@ -6,7 +6,6 @@ use untaken_model::{Effect, RunId};
 
 use super::writer::SignalWriter;
 use crate::catalog::shifts::{self, StoredShift};
-use crate::catalog::signals;
 use crate::error::Result;
 
 /// A shift may show in most runs from then on. If all of them had its signal, none could be sampled out.
@@ -62,7 +61,7 @@ impl ShiftRuns {
             writer.add_derived(&stored.workflow, &subject, run, Effect::Unknown)?;
         }
 
-        let marked = signals::latest(writer.tx, writer.tenant, &stored.finding, 0, 2 * MAX_RUNS)?;
+        let marked = writer.latest(&stored.finding, 2 * MAX_RUNS)?;
         let Some(excess) = marked.len().checked_sub(MAX_RUNS) else {
             return Ok(());
         };

@@ -20,8 +20,8 @@ use crate::error::Result;
 const MAX_FINDINGS_OF_KIND_IN_WORKFLOW: usize = 100;
 const MAX_FINDINGS_IN_TENANT: usize = 2000;
 
-/// Call [`SignalWriter::finish`] before the transaction commits. A workflow's name is empty if it has
-/// none.
+/// Call [`SignalWriter::finish`] before the transaction commits, and until then read signals only
+/// through this. A workflow's name is empty if it has none.
 pub(crate) struct SignalWriter<'a> {
     pub(crate) tx: &'a dyn Transaction,
     pub(crate) tenant: &'a Tenant,
@@ -39,6 +39,8 @@ pub(crate) struct SignalWriter<'a> {
     changes: BTreeMap<FindingId, FindingChange>,
     /// The findings that each run is in, for the runs that have been looked up.
     looked_up: HashMap<RunId, HashSet<FindingId>>,
+    /// Signals that wait to be inserted together. They are saved before any signal is read.
+    unsaved: Vec<StoredSignal>,
 }
 
 #[derive(Default)]
@@ -62,15 +64,18 @@ impl<'a> SignalWriter<'a> {
             removed: HashSet::default(),
             changes: BTreeMap::new(),
             looked_up: HashMap::default(),
+            unsaved: Vec::new(),
         }
     }
 
     pub(super) fn remove_runs(&mut self, run_ids: &[RunId]) -> Result<()> {
+        self.save()?;
         self.note_lost(signals::take_of_runs(self.tx, self.tenant, run_ids)?);
         Ok(())
     }
 
     pub(super) fn remove_violations(&mut self, run_ids: &[RunId]) -> Result<()> {
+        self.save()?;
         self.note_lost(signals::take_violations(self.tx, self.tenant, run_ids)?);
         Ok(())
     }
@@ -107,7 +112,7 @@ impl<'a> SignalWriter<'a> {
                 effect: signal.effect,
                 times: signal.times.into(),
                 is_own: true,
-            })?;
+            });
         }
         Ok(())
     }
@@ -121,6 +126,10 @@ impl<'a> SignalWriter<'a> {
                 missing.push(run_id);
             }
         }
+        if missing.is_empty() {
+            return Ok(());
+        }
+        self.save()?;
         for signal in signals::of_runs(self.tx, self.tenant, &missing)? {
             let findings = self.looked_up.entry(signal.run.run_id).or_default();
             findings.insert(signal.finding);
@@ -147,7 +156,8 @@ impl<'a> SignalWriter<'a> {
             effect,
             times: 1,
             is_own: false,
-        })
+        });
+        Ok(())
     }
 
     /// Takes back [`Self::add_derived`]. A signal that went to an overflow stays there.
@@ -158,14 +168,29 @@ impl<'a> SignalWriter<'a> {
         run_id: RunId,
     ) -> Result<()> {
         let finding = FindingId::new(self.tenant, Some(workflow), subject);
+        self.save()?;
         if let Some(signal) = signals::take_derived(self.tx, self.tenant, run_id, &finding)? {
             self.count_removed(signal);
         }
         Ok(())
     }
 
-    fn insert(&mut self, signal: StoredSignal) -> Result<()> {
-        signals::insert(self.tx, self.tenant, &signal)?;
+    /// The finding's signals, the latest first.
+    pub(super) fn latest(
+        &mut self,
+        finding: &FindingId,
+        limit: usize,
+    ) -> Result<Vec<StoredSignal>> {
+        self.save()?;
+        signals::latest(self.tx, self.tenant, finding, 0, limit)
+    }
+
+    pub(crate) fn run_ids(&mut self, finding: &FindingId) -> Result<Vec<RunId>> {
+        self.save()?;
+        signals::run_ids(self.tx, self.tenant, finding)
+    }
+
+    fn insert(&mut self, signal: StoredSignal) {
         if let Some(findings) = self.looked_up.get_mut(&signal.run.run_id) {
             findings.insert(signal.finding.clone());
         }
@@ -173,11 +198,15 @@ impl<'a> SignalWriter<'a> {
         let is_gain = !self
             .removed
             .contains(&(signal.run.run_id, signal.finding.clone()));
-        let change = self.changes.entry(signal.finding).or_default();
+        let change = self.changes.entry(signal.finding.clone()).or_default();
         if is_gain {
             change.latest_gain = change.latest_gain.max(Some(signal.run.began_at));
         }
-        Ok(())
+        self.unsaved.push(signal);
+    }
+
+    fn save(&mut self) -> Result<()> {
+        signals::insert(self.tx, self.tenant, &std::mem::take(&mut self.unsaved))
     }
 
     fn count_removed(&mut self, signal: StoredSignal) -> &mut FindingChange {
@@ -233,7 +262,8 @@ impl<'a> SignalWriter<'a> {
         Ok(id)
     }
 
-    pub(crate) fn finish(self) -> Result<()> {
+    pub(crate) fn finish(mut self) -> Result<()> {
+        self.save()?;
         for (key, change) in &self.count_changes {
             signals::add_to_count(self.tx, self.tenant, key, change)?;
         }

@@ -22,9 +22,6 @@ use crate::error::{Conflict, Result};
 use crate::objects::{OBJECT_FOLDERS, Objects};
 use crate::random::has_object_name;
 
-/// The setting that counts the sweeps which found an orphan.
-const SWEEP_COUNT_SETTING: &str = "sweeps";
-
 pub(crate) trait Collector: Send + Sync {
     /// Call this before reading the catalog, and keep the guard until the objects have been read.
     fn begin_read(&self) -> ReadGuard;
@@ -89,11 +86,11 @@ impl BatchFence<'_> {
 }
 
 fn sweep_count(tx: &dyn Transaction) -> Result<u64> {
-    Ok(settings::get(tx, SWEEP_COUNT_SETTING)?.unwrap_or_default())
+    Ok(settings::get(tx, settings::SWEEP_COUNT)?.unwrap_or_default())
 }
 
 fn count_sweep(tx: &dyn Transaction) -> Result<()> {
-    settings::set(tx, SWEEP_COUNT_SETTING, &(sweep_count(tx)? + 1))
+    settings::set(tx, settings::SWEEP_COUNT, &(sweep_count(tx)? + 1))
 }
 
 /// The objects that are not in `known`. `age_limit` is given each folder's name, and may return a

@@ -4,6 +4,7 @@
 mod agreement;
 #[cfg(feature = "ballista")]
 mod ballista;
+mod deferral;
 mod faults;
 mod findings;
 mod migration;

@@ -17,7 +17,11 @@ use tokio::task::AbortHandle;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Statement};
 
-use crate::catalog::sql::{Cells, Params, Row, RowVisitor, Transaction, conversion_error};
+use super::arrays;
+use crate::catalog::bulk_insert::for_one_row;
+use crate::catalog::sql::{
+    ArrayStatements, Cells, Params, Row, RowVisitor, Transaction, conversion_error,
+};
 use crate::error::{Error, Result};
 use crate::fleet::client::{describe_with_causes, runtime, with_timeout};
 
@@ -95,6 +99,53 @@ impl Session {
             .insert(sql.into(), statement.clone());
         Ok(statement)
     }
+
+    fn visit_rows(&self, sql: &str, params: Vec<OwnedParam>, visit: RowVisitor<'_>) -> Result<()> {
+        let statement = self.prepare(sql)?;
+        let column_names: Vec<String> = statement
+            .columns()
+            .iter()
+            .map(|column| column.name().into())
+            .collect();
+        let rows = self.wait(self.client.query_raw(&statement, params))?;
+        let mut rows = std::pin::pin!(rows);
+        loop {
+            // Most rows have arrived already, and need no timer.
+            let next = match rows.try_next().now_or_never() {
+                Some(next) => next.map_err(|error| convert_error(&self.location, &error))?,
+                None => self.wait(rows.try_next())?,
+            };
+            let Some(cells) = next else {
+                return Ok(());
+            };
+            let row = Row {
+                column_names: &column_names,
+                cells: &cells,
+            };
+            if visit(&row)?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn execute(&self, sql: &str, params: Vec<OwnedParam>) -> Result<()> {
+        let statement = self.prepare(sql)?;
+        let client = self.client.clone();
+        let mut answer = async move {
+            client.execute_raw(&statement, params).await?;
+            Ok(())
+        }
+        .boxed();
+        // Polling once sends the statement, which fixes its place in the order.
+        if let Some(finished) = (&mut answer).now_or_never() {
+            return self.wait(async { finished });
+        }
+        if self.pipelined.borrow().len() >= MAX_PIPELINED {
+            return self.wait(answer);
+        }
+        self.pipelined.borrow_mut().push(answer);
+        Ok(())
+    }
 }
 
 impl Drop for Session {
@@ -107,6 +158,7 @@ impl Drop for Session {
 pub(super) struct PostgresTransaction {
     session: Box<dyn Deref<Target = Session>>,
     needs_rollback: bool,
+    known_settings: RefCell<HashMap<&'static str, Option<String>>>,
 }
 
 impl PostgresTransaction {
@@ -114,6 +166,7 @@ impl PostgresTransaction {
         Self {
             session: Box::new(session),
             needs_rollback: true,
+            known_settings: RefCell::default(),
         }
     }
 
@@ -122,62 +175,69 @@ impl PostgresTransaction {
         Self {
             session: Box::new(session),
             needs_rollback: false,
+            known_settings: RefCell::default(),
         }
     }
 
     /// Runs statements that have no placeholders, and waits for them.
     pub(super) fn run_script(&self, sql: &str) -> Result<()> {
-        self.session.run_script(sql)
+        self.session_for_statement().run_script(sql)
+    }
+
+    /// Keeps a setting that has just been read under the writers' lock, or `None` if it is absent.
+    pub(super) fn keep_setting(&self, name: &'static str, json: Option<String>) {
+        self.known_settings.borrow_mut().insert(name, json);
+    }
+
+    /// Any statement may change a setting, so each one goes through this.
+    fn session_for_statement(&self) -> &Session {
+        self.known_settings.borrow_mut().clear();
+        &self.session
+    }
+}
+
+impl ArrayStatements for PostgresTransaction {
+    fn insert_columns(&self, sql: &str, columns: Vec<Vec<Value>>) -> Result<()> {
+        let for_one = self.session.prepare(&for_one_row(sql, columns.len()))?;
+        let sql = arrays::insert_from_arrays(sql, for_one.params());
+        let params = columns.into_iter().map(OwnedParam::array).collect();
+        self.session_for_statement().execute(&sql, params)
+    }
+
+    fn visit_rows_for_each(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        items: Vec<Value>,
+        visit: RowVisitor<'_>,
+    ) -> Result<()> {
+        let Some(example) = items.first() else {
+            return Ok(());
+        };
+        let sql = arrays::for_each_item(&to_postgres_dialect(sql), params.len() + 1, example);
+        let mut params = owned_params(params)?;
+        params.push(OwnedParam::array(items));
+        self.session_for_statement().visit_rows(&sql, params, visit)
     }
 }
 
 impl Transaction for PostgresTransaction {
     fn visit_rows(&self, sql: &str, params: Params<'_>, visit: RowVisitor<'_>) -> Result<()> {
-        let session = &self.session;
-        let statement = session.prepare(sql)?;
-        let column_names: Vec<String> = statement
-            .columns()
-            .iter()
-            .map(|column| column.name().into())
-            .collect();
-        let rows = session.wait(session.client.query_raw(&statement, owned_params(params)?))?;
-        let mut rows = std::pin::pin!(rows);
-        while let Some(cells) = session.wait(rows.try_next())? {
-            if visit(&Row {
-                column_names: &column_names,
-                cells: &cells,
-            })?
-            .is_break()
-            {
-                break;
-            }
-        }
-        Ok(())
+        self.session_for_statement()
+            .visit_rows(sql, owned_params(params)?, visit)
     }
 
     fn execute(&self, sql: &str, params: Params<'_>) -> Result<()> {
-        let session = &self.session;
-        let statement = session.prepare(sql)?;
-        let params = owned_params(params)?;
-        let client = session.client.clone();
-        let mut answer = async move {
-            client.execute_raw(&statement, params).await?;
-            Ok(())
-        }
-        .boxed();
-        // Polling once sends the statement, which fixes its place in the order.
-        if let Some(finished) = (&mut answer).now_or_never() {
-            return session.wait(async { finished });
-        }
-        if session.pipelined.borrow().len() >= MAX_PIPELINED {
-            return session.wait(answer);
-        }
-        session.pipelined.borrow_mut().push(answer);
-        Ok(())
+        self.session_for_statement()
+            .execute(sql, owned_params(params)?)
     }
 
-    fn rows_per_insert(&self) -> usize {
-        64
+    fn arrays(&self) -> Option<&dyn ArrayStatements> {
+        Some(self)
+    }
+
+    fn known_setting(&self, name: &str) -> Option<Option<String>> {
+        self.known_settings.borrow().get(name).cloned()
     }
 
     fn commit(mut self: Box<Self>) -> Result<()> {
@@ -254,12 +314,21 @@ pub(super) fn convert_error(location: &str, error: &tokio_postgres::Error) -> Er
 
 /// A pipelined statement outlives the call that sent it, so it must own its values.
 #[derive(Debug)]
-struct OwnedParam(Value);
+enum OwnedParam {
+    One(Value),
+    Array(Vec<Self>),
+}
+
+impl OwnedParam {
+    fn array(values: Vec<Value>) -> Self {
+        Self::Array(values.into_iter().map(Self::One).collect())
+    }
+}
 
 fn owned_params(params: Params<'_>) -> Result<Vec<OwnedParam>> {
     params
         .iter()
-        .map(|param| Ok(OwnedParam(param.to_cell().try_into()?)))
+        .map(|param| Ok(OwnedParam::One(param.to_cell().try_into()?)))
         .collect()
 }
 
@@ -269,7 +338,11 @@ impl ToSql for OwnedParam {
         column_type: &Type,
         out: &mut BytesMut,
     ) -> Result<IsNull, Box<dyn std::error::Error + Send + Sync>> {
-        match &self.0 {
+        let value = match self {
+            Self::One(value) => value,
+            Self::Array(values) => return values.to_sql_checked(column_type, out),
+        };
+        match value {
             Value::Null => Ok(IsNull::Yes),
             Value::Integer(flag) if *column_type == Type::BOOL => {
                 (*flag != 0).to_sql_checked(column_type, out)

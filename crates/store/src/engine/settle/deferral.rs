@@ -40,7 +40,7 @@ const GROWTH_DIVISOR: u64 = 4;
 /// [`LARGE_RUN`] that its run holds.
 const DEFERRAL_PER_LARGE_RUN_NS: i64 = 60 * 1_000_000_000;
 const MAX_DEFERRAL_NS: i64 = 3600 * 1_000_000_000;
-/// For the whole store. It is a quarter of the backlog's limit, so these never hold up senders.
+/// For the whole store. It is a quarter of the backlog's lowest limit, so these never hold up senders.
 const MAX_DEFERRED: Volume = Volume {
     records: 50_000,
     bytes: 128 << 20,
@@ -141,7 +141,8 @@ impl Deferrer<'_> {
     /// On arrival, a trace's pending records count in full towards the limits on one run. They must
     /// leave room for as many again.
     fn is_near_limits(&self, tx: &dyn Transaction, run: &PendingRun) -> Result<bool> {
-        let size = pending::run_size(tx, self.tenant, run.run_id)?;
+        let sizes = pending::run_sizes(tx, self.tenant, &[run.run_id])?;
+        let size = sizes.into_values().next().unwrap_or_default();
         let added = run.volume();
         let within_limits = self.engine.limits.check_run(
             size.volume.records + added.records,
@@ -193,7 +194,7 @@ impl Deferrer<'_> {
                 summary,
             };
             pending::insert_chunks(tx, number, &[chunk])?;
-            pending::delete_empty_batches(tx)
+            storage.drop_empty_batches(tx)
         });
         if let Err(Error::Conflict(_)) = &result {
             // The run may have been erased meanwhile, so the batch cannot wait for a sweep.

@@ -7,6 +7,7 @@ use super::SettleScope;
 use super::families::Families;
 use crate::catalog::Volume;
 use crate::catalog::pending::PendingRun;
+use crate::engine::backlog;
 use crate::parallel;
 
 const SECOND: i64 = 1_000_000_000;
@@ -57,14 +58,10 @@ pub(super) fn runs_to_settle(
         .iter()
         .any(|run| ready_at(run, now) + GATHERING_TIME <= now.0 || awaited.contains(&run.run_id));
 
-    // The limit on the backlog is for the whole fleet, whose nodes gather two good segments in all.
-    let shard_count = shard_count.max(2) as u64;
-    let enough = Volume {
-        records: 2 * GOOD_SEGMENT.records / shard_count,
-        bytes: 2 * GOOD_SEGMENT.bytes / shard_count,
-    };
+    // The limit on the backlog is for the whole fleet, whose nodes gather at most half of it in all.
+    let share = backlog::limit_for(shard_count).divided_by(2 * shard_count.max(1) as u64);
 
-    if ready_volume.reaches(enough) {
+    if ready_volume.reaches(GOOD_SEGMENT) || ready_volume.reaches(share) {
         runs.retain(is_ready);
     } else if is_backlogged {
         // Unfinished runs are holding up senders. The oldest settle now, and will get a new version

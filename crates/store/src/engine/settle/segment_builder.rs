@@ -233,7 +233,7 @@ impl PreparedSegment<'_> {
             empty_cold_segments = self.changes.apply_moves(tx)?;
             self.changes
                 .apply(tx, self.hot.as_ref(), self.cold.as_ref())?;
-            pending::delete_empty_batches(tx)
+            storage.drop_empty_batches(tx)
         });
         if let Err(Error::Conflict(Conflict::Overtaken | Conflict::Swept)) = &result
             && let Some(hot) = &self.hot

@@ -58,15 +58,24 @@ impl OwnShard {
 
     /// An embedded store has none.
     pub(super) fn shards(&self) -> Result<Shards> {
-        let mut live = Vec::new();
-        if self.catalog.is_shared() {
-            live = self.catalog.read(leases::live_shards)?;
-        }
+        let live = self.live_claims()?;
         let claim = self.lease.lock().as_ref().map(|lease| lease.claim.clone());
         Ok(Shards {
             own: claim.filter(|claim| live.contains(claim)),
             live,
         })
+    }
+
+    /// How many nodes hold a shard. This does not wait for this node to claim or release its own.
+    pub(in crate::engine) fn live_count(&self) -> Result<usize> {
+        Ok(self.live_claims()?.len())
+    }
+
+    fn live_claims(&self) -> Result<Vec<Claim>> {
+        if !self.catalog.is_shared() {
+            return Ok(Vec::new());
+        }
+        self.catalog.read(leases::live_shards)
     }
 
     pub(super) fn wait_briefly_for_maintenance(&self) -> Result<()> {

@@ -51,12 +51,7 @@ impl FleetCollector {
             let mut in_our_buckets = due.clone();
             in_our_buckets.retain(|path| self.objects.backend.object_key(path).is_ok());
             self.objects.backend.delete(&in_our_buckets)?;
-            self.catalog.write(|tx| {
-                for path in &due {
-                    retired::delete(tx, path)?;
-                }
-                Ok(())
-            })?;
+            self.catalog.write(|tx| retired::delete(tx, &due))?;
         }
     }
 
@@ -86,15 +81,14 @@ impl FleetCollector {
             _ => Some(past_grace),
         };
         let known = self.catalog.read(|tx| self.known_objects(tx))?;
-        let orphans = find_orphans(&self.objects, &known, age_limit)?;
+        let mut orphans = find_orphans(&self.objects, &known, age_limit)?;
 
         self.catalog.write(|tx| {
             if !orphans.is_empty() {
                 // Other nodes may have listed some of these batches since the catalog was read.
                 let known = self.known_objects(tx)?;
-                for path in orphans.iter().filter(|path| !known.contains(*path)) {
-                    retired::insert(tx, path)?;
-                }
+                orphans.retain(|path| !known.contains(path));
+                retired::insert(tx, &orphans)?;
                 count_sweep(tx)?;
             }
             settings::set(tx, LAST_LISTING_SETTING, &options.now)
@@ -115,12 +109,7 @@ impl Collector for FleetCollector {
         if paths.is_empty() {
             return;
         }
-        let result = self.catalog.write(|tx| {
-            for path in &paths {
-                retired::insert(tx, path)?;
-            }
-            Ok(())
-        });
+        let result = self.catalog.write(|tx| retired::insert(tx, &paths));
         if let Err(error) = result {
             tracing::warn!("some objects stay until they are swept, because {error}");
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use untaken_testkit::spans::{Span, calls, id, run_id, span, tool};
+use untaken_testkit::spans::{Span, agent, calls, id, run_id, span, tool};
 
 use super::faults::copy_into_fleet;
 use super::services::{Fleet, Services};
@@ -60,7 +60,7 @@ fn metric(node: &Server, name: &str) -> f64 {
     values.next().unwrap().trim().parse().unwrap()
 }
 
-fn wait_for_shards(fleet: &Fleet, count: usize) {
+pub(super) fn wait_for_shards(fleet: &Fleet, count: usize) {
     let sql =
         "SELECT count(*) FROM untaken.leases WHERE name LIKE 'shard/%' AND expires_at > now()";
     wait_until("each live node has a shard", || {
@@ -68,7 +68,7 @@ fn wait_for_shards(fleet: &Fleet, count: usize) {
     });
 }
 
-fn wait_until_settled(fleet: &Fleet) {
+pub(super) fn wait_until_settled(fleet: &Fleet) {
     wait_until("the servers have settled everything", || {
         fleet.sql("SELECT count(*) FROM untaken.pending") == "0"
     });
@@ -242,6 +242,52 @@ fn during_maintenance_new_runs_settle_and_late_spans_wait() {
     assert_eq!(folder.rows(late_calls), ["1"]);
 }
 
+#[test]
+#[ignore = "needs PostgreSQL and SeaweedFS"]
+fn the_limit_on_the_backlog_grows_with_the_live_nodes_up_to_three() {
+    let services = Services::start();
+    let fleet = services.new_fleet();
+    let folder = fleet.first_node("");
+    let node = folder.serve();
+    wait_for_shards(&fleet, 1);
+    // No node settles this, since there is no such tenant.
+    fleet.sql("INSERT INTO untaken.pending VALUES ('nobody', '', 0, 0, 0, 0, 0, false, false)");
+
+    // Each case has the other outcome than the one before it.
+    for (nodes, records, is_backlogged) in [
+        (1, 200_000, 1.0),
+        (2, 399_999, 0.0),
+        (2, 400_000, 1.0),
+        (9, 599_999, 0.0),
+        (9, 600_000, 1.0),
+        (2, 200_000, 0.0),
+        (1, 200_000, 1.0),
+    ] {
+        fleet.sql(&format!(
+            "DELETE FROM untaken.leases WHERE name LIKE 'shard/other%';
+             INSERT INTO untaken.leases SELECT 'shard/other' || number, 1, now() + interval '1 hour'
+             FROM generate_series(2, {nodes}) AS number;
+             UPDATE untaken.pending SET records = {records}"
+        ));
+        wait_until(&format!("{nodes} nodes judge {records} records"), || {
+            metric(&node, "untaken_backlogged") == is_backlogged
+        });
+    }
+}
+
+/// A run of ten spans, which starts at a time of its own.
+#[cfg(target_os = "linux")]
+fn timed_run(run: u64) -> Vec<Value> {
+    let tools = ["get_order", "get_customer", "issue_refund"].repeat(3);
+    let mut spans = Vec::new();
+    for (name, number) in tools.iter().zip(2..) {
+        let start = run + 10 * number;
+        spans.push(tool(number, name, json!({}), json!("ok")).during(start, start + 5));
+    }
+    spans.push(agent().during(run, run + 1000));
+    spans.into_iter().map(|span| span.in_run(run)).collect()
+}
+
 /// With `--release --nocapture`, this prints the figures for the sizing in `docs/fleet.md`.
 #[test]
 #[ignore = "needs PostgreSQL and SeaweedFS"]
@@ -259,20 +305,25 @@ fn a_node_counts_its_time_under_the_writers_lock() {
     let locked_before = lock_seconds();
     let cpu_before = node.cpu_time();
 
-    let tools = ["get_order", "get_customer", "issue_refund"].repeat(3);
     for request in 0..REQUESTS {
         let numbers = request * RUNS_PER_REQUEST..(request + 1) * RUNS_PER_REQUEST;
-        node.send(&Vec::from_iter(numbers.flat_map(|run| calls(run, &tools))));
+        node.send(&Vec::from_iter(numbers.flat_map(timed_run)));
     }
     let locked_by_appends = lock_seconds() - locked_before;
     wait_until_settled(&fleet);
     let locked = lock_seconds() - locked_before;
     let cpu_seconds = (node.cpu_time() - cpu_before) as f64 / 100.0;
 
-    let spans = REQUESTS * RUNS_PER_REQUEST * (1 + tools.len() as u64);
+    let runs = REQUESTS * RUNS_PER_REQUEST;
+    let spans = runs * timed_run(0).len() as u64;
+    let microseconds = |seconds: f64, count: u64| 1e6 * seconds / count as f64;
     println!(
-        "{spans} spans: {cpu_seconds:.2} CPU-seconds, and {locked:.2} s under the lock, \
-         of which {locked_by_appends:.2} s while they arrived"
+        "Under the lock: {:.0} µs for each batch, {:.0} µs for each run that settles, \
+         {:.1} µs a span in all. The node's CPU: {:.0} µs a span",
+        microseconds(locked_by_appends, REQUESTS),
+        microseconds(locked - locked_by_appends, runs),
+        microseconds(locked, spans),
+        microseconds(cpu_seconds, spans),
     );
     assert!(0.0 < locked_by_appends && locked_by_appends < locked);
 }
