@@ -15,6 +15,7 @@ pub(crate) mod run_stream;
 mod segment_reader;
 mod segment_writer;
 mod table_files;
+mod table_writer;
 mod time_range;
 
 pub(crate) use self::blocks::BlockWriter;

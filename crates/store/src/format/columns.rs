@@ -50,7 +50,11 @@ pub(super) fn stored_columns(table: &Table) -> impl Iterator<Item = &Column> {
 
 /// The schema of a table as it is stored.
 pub fn schema(table: &Table) -> SchemaRef {
-    let fields: Vec<Field> = stored_columns(table)
+    schema_of(stored_columns(table))
+}
+
+pub(super) fn schema_of<'a>(columns: impl Iterator<Item = &'a Column>) -> SchemaRef {
+    let fields: Vec<Field> = columns
         .map(|column| Field::new(column.name, data_type(column.kind), true))
         .collect();
     Arc::new(Schema::new(fields))

@@ -1,10 +1,11 @@
 //! The settings with which a table is written to Parquet.
 
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 use untaken_model::table::{Column, Kind, Table};
 
@@ -23,7 +24,22 @@ const PAGE_ROWS: usize = 2048;
 const MAX_DICTIONARY_BYTES: usize = 8 << 10;
 
 /// A writer of one table's file, in memory.
-pub(super) fn new_writer(table: &Table, tier: Tier) -> Result<ArrowWriter<Vec<u8>>> {
+pub(super) fn new_file_writer(table: &Table, tier: Tier) -> Result<SerializedFileWriter<Vec<u8>>> {
+    let columns = Vec::from_iter(columns::stored_columns(table));
+    let (file, _factory) = new_writer(&columns, tier)?.into_serialized_writer()?;
+    Ok(file)
+}
+
+/// Makes writers for this column alone. Their chunks fit the file of any table that has the column.
+pub(super) fn new_column_factory(
+    column: &Column,
+    tier: Tier,
+) -> Result<ArrowRowGroupWriterFactory> {
+    let (_file, factory) = new_writer(&[column], tier)?.into_serialized_writer()?;
+    Ok(factory)
+}
+
+fn new_writer(columns: &[&Column], tier: Tier) -> Result<ArrowWriter<Vec<u8>>> {
     let zstd_level = match tier {
         // A page is too short to gain much from a higher level.
         Tier::Hot | Tier::Cold => 1,
@@ -36,7 +52,7 @@ pub(super) fn new_writer(table: &Table, tier: Tier) -> Result<ArrowWriter<Vec<u8
         .set_dictionary_page_size_limit(MAX_DICTIONARY_BYTES)
         .set_statistics_enabled(EnabledStatistics::None)
         .set_key_value_metadata(Some(vec![format]));
-    for column in columns::stored_columns(table) {
+    for column in columns {
         properties = with_column_settings(properties, column, tier);
     }
     let options = ArrowWriterOptions::new()
@@ -44,7 +60,7 @@ pub(super) fn new_writer(table: &Table, tier: Tier) -> Result<ArrowWriter<Vec<u8
         .with_skip_arrow_metadata(true);
     Ok(ArrowWriter::try_new_with_options(
         Vec::new(),
-        columns::schema(table),
+        columns::schema_of(columns.iter().copied()),
         options,
     )?)
 }

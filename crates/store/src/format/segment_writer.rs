@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use parquet::arrow::ArrowWriter;
 use untaken_codec::Bundle;
 use untaken_model::{Run, Tenant};
 use untaken_privacy::{CompressedBlock, Keys, ObjectKey, Plaintext};
@@ -10,7 +9,7 @@ use untaken_privacy::{CompressedBlock, Keys, ObjectKey, Plaintext};
 use super::blocks::BlockWriter;
 use super::columns::RunBuffer;
 use super::payload_reader::{DecryptedBlock, StoredPayloads};
-use super::{parquet_layout, time_range};
+use super::table_writer::TableWriter;
 use crate::catalog::Volume;
 use crate::catalog::run_index::{RunIndexEntry, RunLocation};
 use crate::catalog::segments::{NewSegment, TableFile};
@@ -21,6 +20,8 @@ use crate::random;
 /// Payloads are encrypted in blocks of about this size. That is large enough for runs to be
 /// compressed against each other, and small enough for one run to be cheap to read.
 const BLOCK_BYTES: usize = 4 << 20;
+/// Once the tables hold this many bytes of rows in all, the largest writes a row group.
+const MAX_UNWRITTEN_BYTES: usize = 6 << 20;
 
 /// If this is dropped before [`SegmentWriter::finish`], it leaves no object behind.
 pub(crate) struct SegmentWriter<'a> {
@@ -33,7 +34,7 @@ pub(crate) struct SegmentWriter<'a> {
     /// How many rows each of `Run::TABLES` has, including those of the buffered runs.
     row_counts: [u64; Run::TABLES.len()],
     /// One for each of `Run::TABLES`. A table gets its writer with its first rows.
-    table_writers: Vec<Option<ArrowWriter<Vec<u8>>>>,
+    table_writers: Vec<Option<TableWriter>>,
 
     open_block: OpenBlock,
     /// Created with the first block.
@@ -179,11 +180,9 @@ impl<'a> SegmentWriter<'a> {
 
         let mut files = Vec::new();
         for (table, writer) in Run::TABLES.iter().zip(self.table_writers) {
-            let Some(mut writer) = writer else { continue };
-            writer.flush()?;
-            let times = time_range::of_table(table, writer.flushed_row_groups());
+            let Some(writer) = writer else { continue };
+            let (bytes, times) = writer.finish()?;
             self.segment.times.extend(times);
-            let bytes = writer.into_inner()?;
             self.segment.files.push(TableFile {
                 table: table.name.into(),
                 size: bytes.len() as u64,
@@ -270,12 +269,17 @@ impl<'a> SegmentWriter<'a> {
             let slot = &mut self.table_writers[index];
             let writer = match slot {
                 Some(writer) => writer,
-                None => slot.insert(parquet_layout::new_writer(
-                    &Run::TABLES[index],
-                    self.segment.id.tier,
-                )?),
+                None => slot.insert(TableWriter::new(&Run::TABLES[index], self.segment.id.tier)?),
             };
-            writer.write(&batch)?;
+            writer.add(batch);
+        }
+
+        let writers = self.table_writers.iter().flatten();
+        if writers.map(TableWriter::unwritten_bytes).sum::<usize>() >= MAX_UNWRITTEN_BYTES {
+            let writers = self.table_writers.iter_mut().flatten();
+            if let Some(largest) = writers.max_by_key(|writer| writer.unwritten_bytes()) {
+                largest.write_row_group()?;
+            }
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ use crate::error::{Error, Result, WithPath};
 use crate::objects::{ContentVersion, Objects, OpenedObject};
 
 const MAX_VERIFIED_FILES: usize = 1 << 17;
-const MAX_FOOTERS: usize = 512;
+const MAX_FOOTER_BYTES: usize = 32 << 20;
 
 /// Reads the whole file.
 pub(crate) fn verify_checksum(objects: &Objects, path: &Path, file: &TableFile) -> Result<()> {
@@ -37,7 +37,32 @@ pub(crate) fn verify_checksum(objects: &Objects, path: &Path, file: &TableFile) 
 pub(crate) struct TableFileCache {
     /// The version that each file had when it was verified, by [`cache_key`].
     verified: Mutex<HashMap<[u8; 32], ContentVersion>>,
-    footers: Mutex<HashMap<PathBuf, ArrowReaderMetadata>>,
+    footers: Mutex<Footers>,
+}
+
+#[derive(Default)]
+struct Footers {
+    by_path: HashMap<PathBuf, ArrowReaderMetadata>,
+    bytes: usize,
+}
+
+impl Footers {
+    fn insert(&mut self, path: &Path, footer: ArrowReaderMetadata) {
+        self.remove(path);
+        self.bytes += footer.metadata().memory_size();
+        while self.bytes > MAX_FOOTER_BYTES
+            && let Some(arbitrary_path) = self.by_path.keys().next().cloned()
+        {
+            self.remove(&arbitrary_path);
+        }
+        self.by_path.insert(path.into(), footer);
+    }
+
+    fn remove(&mut self, path: &Path) {
+        if let Some(footer) = self.by_path.remove(path) {
+            self.bytes -= footer.metadata().memory_size();
+        }
+    }
 }
 
 impl TableFileCache {
@@ -101,17 +126,11 @@ impl TableFileCache {
     }
 
     fn footer(&self, path: &Path, opened: &OpenedObject) -> Result<ArrowReaderMetadata> {
-        if let Some(footer) = self.footers.lock().get(path) {
+        if let Some(footer) = self.footers.lock().by_path.get(path) {
             return Ok(footer.clone());
         }
         let footer = read_footer(path, opened)?;
-        let mut footers = self.footers.lock();
-        if footers.len() == MAX_FOOTERS
-            && let Some(arbitrary_path) = footers.keys().next().cloned()
-        {
-            footers.remove(&arbitrary_path);
-        }
-        footers.insert(path.into(), footer.clone());
+        self.footers.lock().insert(path, footer.clone());
         Ok(footer)
     }
 }

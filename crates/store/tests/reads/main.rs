@@ -5,6 +5,7 @@
 mod during_writes;
 mod long_runs;
 mod open_runs;
+mod row_groups;
 mod scan;
 mod sessions;
 mod test_store;
