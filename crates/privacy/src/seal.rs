@@ -28,7 +28,7 @@ const HEADER_BYTES: usize = 9;
 /// [`CompressedBlock::compress_fast`] leaves a smaller block uncompressed.
 const MIN_FAST_COMPRESSION_BYTES: usize = 48 << 10;
 const FAST_ZSTD_LEVEL: i32 = -1;
-/// A block up to this size is compressed with a buffer and a compressor that each thread reuses.
+/// A block up to this size is compressed with a compressor that each thread reuses.
 const MAX_NORMAL_BLOCK_BYTES: usize = 8 << 20;
 
 /// How far back zstd searches for repeated data.
@@ -108,20 +108,11 @@ impl CompressedBlock {
 
     /// Joins `parts` into one block for long-term storage, compressed at the given zstd level.
     pub fn compress_parts(parts: &[Plaintext], level: i32) -> io::Result<Self> {
-        // The buffer is reused because getting fresh memory pages costs more than the copying does.
-        thread_local!(static BUFFER: RefCell<Vec<u8>> = RefCell::default());
         if let [only_part] = parts {
             return Self::compress(&only_part.0, level);
         }
-        BUFFER.with_borrow_mut(|buffer| {
-            for part in parts {
-                buffer.extend_from_slice(&part.0);
-            }
-            let block = Self::compress(buffer, level);
-            buffer.clear();
-            buffer.shrink_to(MAX_NORMAL_BLOCK_BYTES);
-            block
-        })
+        let slices: Vec<&[u8]> = parts.iter().map(|part| &part.0[..]).collect();
+        Self::compress(&slices.concat(), level)
     }
 
     /// The number of bytes, as compressed.

@@ -42,6 +42,7 @@ pub(super) fn first_calls(run: &Run, began_at: Time) -> Vec<FirstCall> {
     // The sort is stable, so each tool keeps its first call.
     calls.sort_by(|left, right| left.name.cmp(&right.name));
     calls.dedup_by(|later, earlier| later.name == earlier.name);
+    calls.shrink_to_fit();
     calls
 }
 

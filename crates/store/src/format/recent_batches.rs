@@ -5,8 +5,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use untaken_privacy::CompressedBlock;
 
-/// Room for about the records of one segment. A batch that does not fit is read from its object.
-const MAX_BYTES: usize = 24 << 20;
+/// Room for the few seconds that runs wait to settle, at some thousands of spans a second. A batch
+/// that does not fit is read from its object.
+const MAX_BYTES: usize = 8 << 20;
 
 /// A batch's blocks, by their offsets in its object.
 pub(crate) type BatchBlocks = HashMap<u64, CompressedBlock>;

@@ -56,9 +56,11 @@ impl Placement<'_> {
     /// For a trace that is not split.
     pub(in crate::split) fn into_routes_of_whole(mut self) -> Routes {
         if let Some(route) = self.routes.runs.first_mut() {
-            route.inner_spans.clear();
-            route.outer_spans.clear();
+            route.inner_spans = Vec::new();
+            route.outer_spans = Vec::new();
         }
+        // A segment keeps the routes of all its runs in memory until it is committed.
+        self.routes.runs.shrink_to_fit();
         self.routes
     }
 

@@ -170,6 +170,7 @@ impl Conduct {
         conduct
             .behaviours
             .dedup_by(|later, earlier| later.0 == earlier.0);
+        conduct.behaviours.shrink_to_fit();
         Some(conduct)
     }
 
