@@ -104,6 +104,15 @@ struct SensitiveValue {
     is_word_of_thing: bool,
 }
 
+/// How a sensitive value is recognised elsewhere in the run.
+#[derive(Clone, Copy, PartialEq)]
+enum Masking {
+    /// Only the whole value is masked.
+    WholeValue,
+    /// Each word is masked by itself too, so `Dana Whitfield` also masks `Ms Whitfield`.
+    EachWord,
+}
+
 impl<'k> Summariser<'k> {
     pub fn new(keys: &'k Keys, rules: &'k PrivacyRules) -> Self {
         Self {

@@ -8,8 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::location::Location;
-use super::notice::Masking;
-use super::{MAX_SEARCHED_BYTES, Summariser};
+use super::{MAX_SEARCHED_BYTES, Masking, Summariser};
 use crate::date::is_iso_date;
 use crate::detect::SensitiveKind;
 use crate::name_style::name_words;

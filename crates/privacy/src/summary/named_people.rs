@@ -7,8 +7,7 @@ use std::ops::Range;
 
 use untaken_model::Text;
 
-use super::notice::Masking;
-use super::{Summariser, placeholder};
+use super::{Masking, Summariser, placeholder};
 use crate::detect::SensitiveKind;
 use crate::keys::Keys;
 use crate::memo::Memo;

@@ -5,7 +5,7 @@ use super::location::Location;
 use super::named_people::has_full_name;
 use super::placeholder::is_summary;
 use super::treatment::{Treatment, treatment_by_key_and_shape};
-use super::{MAX_SEARCHED_BYTES, SensitiveValue, Summariser};
+use super::{MAX_SEARCHED_BYTES, Masking, SensitiveValue, Summariser};
 use crate::date::is_iso_date;
 use crate::detect::{self, SensitiveKind};
 use crate::field::{self, FieldKind};
@@ -28,15 +28,6 @@ const MAX_NAME_WORDS: usize = 5;
 const MAX_NAME_BYTES: usize = 64;
 /// The length of a phone number without its country code.
 const LOCAL_PHONE_DIGITS: usize = 10;
-
-/// How a sensitive value is recognised elsewhere in the run.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Masking {
-    /// Only the whole value is masked.
-    WholeValue,
-    /// Each word is masked by itself too, so `Dana Whitfield` also masks `Ms Whitfield`.
-    EachWord,
-}
 
 impl Summariser<'_> {
     /// Learns the sensitive values and record ids in a value that `tool` received or returned.

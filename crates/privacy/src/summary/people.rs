@@ -7,9 +7,8 @@ use untaken_model::Text;
 
 use super::credentials::find_labelled_codes;
 use super::named_people::has_full_name;
-use super::notice::Masking;
 use super::people_in_keys::find_people_in_keys;
-use super::{MAX_SEARCHED_BYTES, Summariser};
+use super::{MAX_SEARCHED_BYTES, Masking, Summariser};
 use crate::detect::SensitiveKind;
 use crate::memo::Memo;
 use crate::name_style::{lowercase, name_words};
