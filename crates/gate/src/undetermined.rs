@@ -39,6 +39,8 @@ pub(crate) enum UndeterminedReason {
     RequireFailed(EvaluationError),
     #[error("it reads `{column}`, which is a pseudonym here")]
     ReadsPseudonym { column: &'static str },
+    #[error("a glob cannot be matched with the person in this tool's name; give the whole name")]
+    GlobMeetsPseudonym,
 
     // A fact that one form needs is not in the record.
     #[error("the result of {tools} was not seen")]

@@ -14,6 +14,7 @@ mod field;
 mod identifier;
 mod json_repair;
 mod keys;
+mod masked_glob;
 mod matching;
 mod memo;
 mod name_style;

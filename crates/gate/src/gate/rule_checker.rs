@@ -89,6 +89,10 @@ impl RuleChecker {
         scope: &Scope<'_>,
     ) {
         if !self.is_relevant(step) {
+            if self.may_be_relevant(step) {
+                self.current_run.has_relevant_step = true;
+                self.record_undetermined(step, run, &UndeterminedReason::GlobMeetsPseudonym);
+            }
             return;
         }
         self.current_run.has_relevant_step = true;
@@ -150,6 +154,15 @@ impl RuleChecker {
             JudgedStep::Decision(_) => step_kind == StepKind::Decision,
             JudgedStep::Run => step_kind == StepKind::Run,
         }
+    }
+
+    /// True if the rule's target might match the action, but for a person who is masked in its name.
+    fn may_be_relevant(&self, step: JudgedStep<'_>) -> bool {
+        let (JudgedStep::Action(action), Some(target)) = (step, &self.rule.target) else {
+            return false;
+        };
+        self.rule.properties.step_kind == StepKind::Action
+            && target.may_match_masked_person(&action.name)
     }
 
     fn judge(&mut self, step: JudgedStep<'_>, run: &CheckedRun<'_>, scope: &Scope<'_>) -> Finding {

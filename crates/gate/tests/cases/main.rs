@@ -6,6 +6,7 @@ mod checking;
 mod earlier;
 mod fixtures;
 mod incomplete_runs;
+mod masked_names;
 mod missing_turns;
 mod mistakes;
 mod rates;
