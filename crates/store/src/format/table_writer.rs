@@ -12,8 +12,8 @@ use crate::objects::Tier;
 
 /// Keeps rows as Arrow batches, and encodes a row group of them one column at a time.
 ///
-/// Parquet's own `ArrowWriter` keeps an encoder and a compressor for every column. For the 200
-/// columns of a run's tables, those take several times as much memory as the rows.
+/// Parquet's own `ArrowWriter` keeps an encoder and a compressor open for every column, and a run's
+/// tables have hundreds. Here only one column has them, and the caller can bound the waiting rows.
 pub(super) struct TableWriter {
     table: &'static Table,
     tier: Tier,
